@@ -1,0 +1,38 @@
+// Command lockstep runs the demo and the embedded broker, and inspects and repairs topics, groups and jobs.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// commands holds the constructor of each subcommand. The file that defines one adds it in init.
+var commands []func() *cobra.Command
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "lockstep",
+		Short:         "Tools for exactly-once stream processing on Kafka",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	for _, command := range commands {
+		root.AddCommand(command())
+	}
+	return root
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := rootCommand().ExecuteContext(ctx)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "lockstep:", err)
+		os.Exit(1)
+	}
+}
