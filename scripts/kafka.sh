@@ -90,7 +90,7 @@ await() {
 halt() {
 	running "$1" || return 0
 	kill -9 "$(cat "$1/pid")"
-	while running "$1"; do sleep 0.05; done
+	while running "$1" || listening "$(cat "$1/port")"; do sleep 0.05; done
 }
 
 stop() {
