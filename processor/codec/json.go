@@ -1,0 +1,57 @@
+package codec
+
+import (
+	"sync"
+
+	json "github.com/goccy/go-json"
+)
+
+// JSON returns a codec that follows encoding/json: it writes what json.Marshal(&v) writes, and accepts and refuses
+// what json.Unmarshal does. So unknown fields are ignored, while malformed text, trailing data, a number that
+// overflows its field and a fraction in an integer field are errors. Values may nest 10,000 levels deep.
+func JSON[T any]() Codec[T] {
+	c := new(jsonCodec[T])
+	c.encoders.New = func() any {
+		e := new(jsonEncoder[T])
+		e.stream = json.NewEncoder(e)
+		return e
+	}
+	return c
+}
+
+type jsonCodec[T any] struct {
+	encoders sync.Pool
+}
+
+// A jsonEncoder gives the value a home on the heap, so that the caller's copy does not escape on each call.
+type jsonEncoder[T any] struct {
+	value  T
+	dst    []byte
+	stream *json.Encoder
+}
+
+// Write takes one whole document from the stream, which ends it with a newline.
+func (e *jsonEncoder[T]) Write(line []byte) (int, error) {
+	e.dst = append(e.dst, line[:len(line)-1]...)
+	return len(line), nil
+}
+
+func (c *jsonCodec[T]) Append(dst []byte, v T) ([]byte, error) {
+	e := c.encoders.Get().(*jsonEncoder[T])
+	e.value, e.dst = v, dst
+	err := e.stream.Encode(&e.value)
+	dst = e.dst
+	var zero T
+	e.value, e.dst = zero, nil
+	c.encoders.Put(e)
+	return dst, err
+}
+
+func (*jsonCodec[T]) Decode(src []byte) (T, error) {
+	var v T
+	if err := json.UnmarshalOf(src, &v); err != nil {
+		var zero T
+		return zero, err
+	}
+	return v, nil
+}
