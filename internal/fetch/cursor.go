@@ -1,0 +1,128 @@
+package fetch
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+)
+
+// ErrTopicGone means that the cursor's topic was deleted, or deleted and created again.
+var ErrTopicGone = errors.New("the topic was deleted or re-created")
+
+// Partition names one partition of one incarnation of a topic.
+type Partition struct {
+	Topic   string
+	TopicID [16]byte
+	Index   int32
+}
+
+func (p Partition) String() string { return fmt.Sprintf("%s[%d]", p.Topic, p.Index) }
+
+// Ends is what a reply said of a partition.
+type Ends struct {
+	Stable int64     // the last stable offset: an open transaction starts here, if it is below High
+	High   int64     // the high watermark
+	At     time.Time // everything written before this moment is below High; zero until the first reply
+}
+
+// Cursor reads one partition from an offset on.
+type Cursor struct {
+	fetcher   *Fetcher
+	partition Partition
+	wake      chan<- struct{}
+	news      atomic.Bool // a chunk or an error is waiting
+
+	decoder decoder
+	holding int // bytes of the decoder's chunk and buffer that count against the budget
+
+	// Guarded by the fetcher's lock.
+	offset       int64 // the next to fetch
+	leaderEpoch  int32
+	queue        []chunk
+	queued       int
+	fullSince    time.Time
+	missingSince time.Time
+	ends         Ends
+	err          error
+	closed       bool
+}
+
+// Next returns the next committed record, or nil if none has arrived. It never waits. An error is final, and
+// comes after the records that were fetched before it.
+func (c *Cursor) Next() (*Record, error) {
+	for {
+		record, err := c.decoder.next()
+		if record != nil || err != nil {
+			return record, err
+		}
+		if c.holding > 0 {
+			c.fetcher.release(c.holding)
+			c.holding = 0
+		}
+		if !c.news.Load() {
+			return nil, nil
+		}
+		if err := c.take(); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// inflation is what a chunk is taken to need, beside itself, while it is decompressed.
+const inflation = 2
+
+func (c *Cursor) take() error {
+	f := c.fetcher
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(c.queue) == 0 {
+		return c.err
+	}
+	next := c.queue[0]
+	c.queue[0] = chunk{}
+	c.queue = c.queue[1:]
+	c.queued -= len(next.batches)
+	c.news.Store(len(c.queue) > 0 || c.err != nil)
+	c.decoder.load(next)
+	extra := min(inflation*len(next.batches), partitionBytes)
+	f.held.Add(int64(extra))
+	c.holding = len(next.batches) + extra
+	f.wakeLanes()
+	return nil
+}
+
+// Position is the offset after everything that Next has returned or passed over.
+func (c *Cursor) Position() int64 { return c.decoder.position }
+
+// Ends returns the partition's ends as of the last reply. Unlike the other methods it may be called by anyone.
+func (c *Cursor) Ends() Ends {
+	c.fetcher.mu.Lock()
+	defer c.fetcher.mu.Unlock()
+	return c.ends
+}
+
+// Close drops whatever was fetched ahead.
+func (c *Cursor) Close() {
+	f := c.fetcher
+	f.mu.Lock()
+	held := c.queued + c.holding
+	c.closed, c.queue, c.queued, c.holding = true, nil, 0, 0
+	f.mu.Unlock()
+	f.release(held)
+}
+
+func (c *Cursor) fail(err error) {
+	c.err = err
+	c.news.Store(true)
+	signal(c.wake)
+}
+
+func (c *Cursor) finished() bool { return c.closed || c.err != nil }
+
+func signal(ch chan<- struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}

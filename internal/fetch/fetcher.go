@@ -1,0 +1,199 @@
+package fetch
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	// missingGrace is how long brokers must deny a topic before it counts as gone: news of a new one spreads slowly.
+	missingGrace = 3 * time.Second
+	routePause   = 50 * time.Millisecond
+)
+
+// Options tune a Fetcher. The zero value works.
+type Options struct {
+	// Budget bounds the bytes fetched ahead, except that a cursor with nothing queued may always fetch a batch.
+	Budget int
+	// Pace is the least time between two requests to a broker, unless a backlog is being read.
+	Pace time.Duration
+}
+
+// Fetcher keeps one request in flight per broker, for all of its cursors.
+type Fetcher struct {
+	client *kgo.Client
+	opts   Options
+	ctx    context.Context
+	cancel context.CancelFunc
+	loops  sync.WaitGroup
+	held   atomic.Int64
+	lost   chan struct{} // a cursor needs a leader
+
+	mu       sync.Mutex
+	lanes    map[int32]*lane
+	leaders  map[Partition]leader
+	unrouted []*Cursor
+}
+
+type leader struct{ broker, epoch int32 }
+
+// New starts a Fetcher. Closing it does not close the client.
+func New(client *kgo.Client, opts Options) *Fetcher {
+	if opts.Budget == 0 {
+		opts.Budget = 16 << 20
+	}
+	f := &Fetcher{client: client, opts: opts, lost: make(chan struct{}, 1), lanes: map[int32]*lane{}, leaders: map[Partition]leader{}}
+	f.ctx, f.cancel = context.WithCancel(context.Background())
+	f.loops.Go(f.route)
+	return f
+}
+
+// Close stops fetching and waits for the Fetcher's goroutines.
+func (f *Fetcher) Close() {
+	f.mu.Lock()
+	f.cancel()
+	f.mu.Unlock()
+	f.loops.Wait()
+}
+
+// Open starts reading p at offset. The Fetcher sends on wake, without blocking, whenever records, new ends or an
+// error arrive, so wake needs a buffer of one. Several cursors may share it.
+func (f *Fetcher) Open(p Partition, offset int64, wake chan<- struct{}) *Cursor {
+	c := &Cursor{fetcher: f, partition: p, wake: wake, offset: offset}
+	c.decoder.position = offset
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.place(c) {
+		f.reroute(c)
+	}
+	return c
+}
+
+// place gives c to its leader's lane, if the leader is known.
+func (f *Fetcher) place(c *Cursor) bool {
+	to, known := f.leaders[c.partition]
+	if !known || f.ctx.Err() != nil {
+		return false
+	}
+	l := f.lanes[to.broker]
+	if l == nil {
+		l = &lane{fetcher: f, broker: to.broker, wake: make(chan struct{}, 1)}
+		f.lanes[to.broker] = l
+		f.loops.Go(l.run)
+	}
+	c.leaderEpoch = to.epoch
+	l.add(c)
+	return true
+}
+
+func (f *Fetcher) reroute(c *Cursor) {
+	delete(f.leaders, c.partition)
+	f.unrouted = append(f.unrouted, c)
+	signal(f.lost)
+}
+
+// route finds leaders for the cursors that have none.
+func (f *Fetcher) route() {
+	for {
+		select {
+		case <-f.ctx.Done():
+			return
+		case <-f.lost:
+		}
+		if req := f.metadataRequest(); len(req.Topics) > 0 {
+			resp, err := req.RequestWith(f.ctx, f.client)
+			f.learn(resp, err)
+			sleep(f.ctx, routePause)
+		}
+	}
+}
+
+func (f *Fetcher) metadataRequest() *kmsg.MetadataRequest {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	req := kmsg.NewPtrMetadataRequest()
+	asked := kadm.TopicsSet{}
+	for _, c := range f.unrouted {
+		asked.Add(c.partition.Topic)
+	}
+	for _, name := range asked.Topics() {
+		req.Topics = append(req.Topics, kmsg.MetadataRequestTopic{Topic: &name})
+	}
+	return req
+}
+
+func (f *Fetcher) learn(resp *kmsg.MetadataResponse, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	topics := map[string]*kmsg.MetadataResponseTopic{}
+	if err == nil {
+		for i, t := range resp.Topics {
+			topics[*t.Topic] = &resp.Topics[i]
+			for _, p := range t.Partitions {
+				if p.Leader >= 0 {
+					f.leaders[Partition{*t.Topic, t.TopicID, p.Partition}] = leader{p.Leader, p.LeaderEpoch}
+				}
+			}
+		}
+	}
+	f.unrouted = slices.DeleteFunc(f.unrouted, func(c *Cursor) bool {
+		if t := topics[c.partition.Topic]; t != nil {
+			c.checkTopic(t)
+		}
+		return c.finished() || f.place(c)
+	})
+	if len(f.unrouted) > 0 {
+		signal(f.lost)
+	}
+}
+
+func (c *Cursor) checkTopic(t *kmsg.MetadataResponseTopic) {
+	err := kerr.ErrorForCode(t.ErrorCode)
+	switch {
+	case errors.Is(err, kerr.UnknownTopicOrPartition), err == nil && t.TopicID != c.partition.TopicID:
+		if c.missingSince.IsZero() {
+			c.missingSince = time.Now()
+		} else if time.Since(c.missingSince) > missingGrace {
+			c.fail(ErrTopicGone)
+		}
+	case err != nil && !kerr.IsRetriable(err):
+		c.fail(err)
+	default:
+		c.missingSince = time.Time{}
+	}
+}
+
+func (f *Fetcher) release(bytes int) {
+	if after := f.held.Add(-int64(bytes)); after < int64(f.opts.Budget) && after+int64(bytes) >= int64(f.opts.Budget) {
+		f.mu.Lock()
+		f.wakeLanes()
+		f.mu.Unlock()
+	}
+}
+
+func (f *Fetcher) wakeLanes() {
+	for _, l := range f.lanes {
+		if l.throttled {
+			signal(l.wake)
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	if d <= 0 {
+		return
+	}
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}

@@ -1,0 +1,222 @@
+package fetch
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	partitionBytes = 1 << 20  // asked of one partition, and queued for it before it is left out
+	requestBytes   = 4 << 20  // asked of one broker
+	trickleBytes   = 64 << 10 // asked while over budget; the broker still sends one whole batch
+
+	longWait       = 250 * time.Millisecond
+	shortWait      = 5 * time.Millisecond
+	tricklePause   = 10 * time.Millisecond
+	interruptAfter = 2 * time.Millisecond
+	errorPause     = 100 * time.Millisecond
+)
+
+// lane fetches for the cursors whose partitions one broker leads. Its fields are guarded by the fetcher's lock.
+type lane struct {
+	fetcher   *Fetcher
+	broker    int32
+	wake      chan struct{}
+	cursors   []*Cursor          // in the order in which they are asked for: those just served go last
+	interrupt context.CancelFunc // ends the request in flight
+	throttled bool               // the last request left a cursor out, or was cut by the budget
+}
+
+// round is one request and the cursors that it serves.
+type round struct {
+	request *kmsg.FetchRequest
+	cursors map[Partition]*Cursor
+	sent    time.Time
+}
+
+// add ends a long poll that would keep the newcomer waiting. Doing so costs the connection, so a reply that is
+// about to come gets a moment.
+func (l *lane) add(c *Cursor) {
+	l.cursors = append(l.cursors, c)
+	signal(l.wake)
+	if l.interrupt != nil {
+		time.AfterFunc(interruptAfter, l.interrupt)
+		l.interrupt = nil
+	}
+}
+
+func (l *lane) run() {
+	f := l.fetcher
+	for f.ctx.Err() == nil {
+		if f.held.Load() >= int64(f.opts.Budget) {
+			l.awaitRoom()
+		}
+		ctx, cancel := context.WithCancel(f.ctx)
+		r := l.plan(cancel)
+		if len(r.cursors) == 0 {
+			select {
+			case <-l.wake:
+			case <-f.ctx.Done():
+			}
+			cancel()
+			continue
+		}
+		resp, err := r.request.RequestWith(ctx, f.client.Broker(int(l.broker)))
+		if err == nil {
+			err = kerr.ErrorForCode(resp.ErrorCode)
+		}
+		switch {
+		case err == nil:
+			if l.deliver(r, resp) < trickleBytes {
+				sleep(f.ctx, f.opts.Pace-time.Since(r.sent))
+			}
+		case ctx.Err() == nil:
+			l.disband()
+			sleep(f.ctx, errorPause)
+		}
+		cancel()
+	}
+}
+
+// awaitRoom waits until the budget has room, or until it is time to serve the cursors that have nothing.
+func (l *lane) awaitRoom() {
+	f := l.fetcher
+	f.mu.Lock()
+	l.throttled = true
+	f.mu.Unlock()
+	pause := time.After(tricklePause)
+	for f.held.Load() >= int64(f.opts.Budget) {
+		select {
+		case <-l.wake:
+		case <-pause:
+			return
+		}
+	}
+}
+
+func (l *lane) plan(cancel context.CancelFunc) round {
+	f := l.fetcher
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	r := round{request: kmsg.NewPtrFetchRequest(), cursors: make(map[Partition]*Cursor, len(l.cursors)), sent: time.Now()}
+	req := r.request
+	req.IsolationLevel, req.MinBytes, req.SessionEpoch = 1, 1, -1
+	req.MaxBytes = int32(max(trickleBytes, min(requestBytes, int64(f.opts.Budget)-f.held.Load())))
+	over := f.held.Load() >= int64(f.opts.Budget)
+	wait := longWait
+	l.throttled = false
+	l.cursors = slices.DeleteFunc(l.cursors, (*Cursor).finished)
+	for _, c := range l.cursors {
+		if c.queued >= partitionBytes/2 || over && c.queued > 0 || r.cursors[c.partition] != nil {
+			// It may want more at any moment, the sooner the more recently it filled up.
+			wait = min(wait, max(shortWait, r.sent.Sub(c.fullSince)/4))
+			l.throttled = true
+			continue
+		}
+		if c.ends.At.IsZero() {
+			wait = 0 // Its reader is waiting to learn the ends.
+		}
+		r.cursors[c.partition] = c
+		ask(req, c)
+	}
+	req.MaxWaitMillis = int32(wait.Milliseconds())
+	if l.interrupt = nil; wait > shortWait && len(r.cursors) > 0 {
+		l.interrupt = cancel
+	}
+	return r
+}
+
+func ask(req *kmsg.FetchRequest, c *Cursor) {
+	if n := len(req.Topics); n == 0 || req.Topics[n-1].TopicID != c.partition.TopicID {
+		req.Topics = append(req.Topics, kmsg.FetchRequestTopic{Topic: c.partition.Topic, TopicID: c.partition.TopicID})
+	}
+	p := kmsg.NewFetchRequestTopicPartition()
+	p.Partition, p.FetchOffset, p.CurrentLeaderEpoch, p.PartitionMaxBytes = c.partition.Index, c.offset, c.leaderEpoch, partitionBytes
+	topic := &req.Topics[len(req.Topics)-1]
+	topic.Partitions = append(topic.Partitions, p)
+}
+
+// deliver hands a reply to its cursors and returns the bytes that it held.
+func (l *lane) deliver(r round, resp *kmsg.FetchResponse) (total int) {
+	names := map[[16]byte]string{}
+	for _, t := range r.request.Topics {
+		names[t.TopicID] = t.Topic
+	}
+	for _, t := range resp.Topics {
+		for i := range t.Partitions {
+			// A slow reader must pin only its own bytes, not the whole reply.
+			p := &t.Partitions[i]
+			p.RecordBatches = bytes.Clone(p.RecordBatches)
+			total += len(p.RecordBatches)
+		}
+	}
+	at := r.sent
+	if waited := r.sent.Add(time.Duration(r.request.MaxWaitMillis) * time.Millisecond); total == 0 && time.Now().After(waited) {
+		at = waited // The broker looks again when the wait is over.
+	}
+
+	f := l.fetcher
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	l.interrupt = nil
+	moved := map[*Cursor]bool{}
+	var last []*Cursor
+	for _, t := range resp.Topics {
+		for i := range t.Partitions {
+			p := &t.Partitions[i]
+			c := r.cursors[Partition{names[t.TopicID], t.TopicID, p.Partition}]
+			switch err := kerr.ErrorForCode(p.ErrorCode); {
+			case c == nil || c.closed:
+			case err == nil:
+				if c.accept(p, at) && c.offset < c.ends.Stable {
+					moved[c], last = true, append(last, c)
+				}
+			case kerr.IsRetriable(err), errors.Is(err, kerr.UnknownServerError):
+				moved[c] = true
+				f.reroute(c)
+			default:
+				c.fail(err)
+			}
+		}
+	}
+	l.cursors = append(slices.DeleteFunc(l.cursors, func(c *Cursor) bool { return moved[c] }), last...)
+	return total
+}
+
+// accept queues a partition's part of a reply, and reports whether it held a batch.
+func (c *Cursor) accept(p *kmsg.FetchResponseTopicPartition, at time.Time) bool {
+	batches, offset, err := wholeBatches(p.RecordBatches, c.offset)
+	changed := c.ends.At.IsZero() || c.ends.Stable != p.LastStableOffset || c.ends.High != p.HighWatermark
+	c.ends = Ends{Stable: p.LastStableOffset, High: p.HighWatermark, At: at}
+	if len(batches) > 0 {
+		c.offset, c.fullSince = offset, at
+		c.queue = append(c.queue, chunk{batches, p.AbortedTransactions})
+		c.queued += len(batches)
+		c.fetcher.held.Add(int64(len(batches)))
+		c.news.Store(true)
+	}
+	if err != nil {
+		c.fail(err)
+	}
+	if changed || len(batches) > 0 {
+		signal(c.wake)
+	}
+	return len(batches) > 0
+}
+
+// disband sends every cursor to look for its leader again, after the broker failed to answer.
+func (l *lane) disband() {
+	f := l.fetcher
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, c := range l.cursors {
+		f.reroute(c)
+	}
+	l.cursors, l.interrupt = nil, nil
+}
