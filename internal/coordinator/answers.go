@@ -1,0 +1,158 @@
+package coordinator
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// ErrTwin reports that another process has joined under this member's instance id.
+var ErrTwin = errors.New("another worker has taken this instance id")
+
+var errNoAssignment = errors.New("the leader sent no assignment")
+
+// Outcome is what an answer meant, for logs and metrics.
+type Outcome struct {
+	Cause   string // if not empty, a round has ended
+	Took    time.Duration
+	Setback error // the request failed and will be retried
+}
+
+// Answered hands over the response to a request, or the error that came in its place. An answer to any request
+// but the latest is ignored: a late refusal must not undo a newer membership.
+func (m *Machine) Answered(now time.Time, req kmsg.Request, resp kmsg.Response, err error) Outcome {
+	if req != m.awaited {
+		return Outcome{}
+	}
+	m.awaited = nil
+	if err != nil {
+		return m.failed(now, err)
+	}
+	switch resp := resp.(type) {
+	case *kmsg.JoinGroupResponse:
+		return m.joinAnswered(now, resp)
+	case *kmsg.SyncGroupResponse:
+		return m.syncAnswered(now, resp)
+	case *kmsg.HeartbeatResponse:
+		if err := kerr.ErrorForCode(resp.ErrorCode); err != nil {
+			return m.failed(now, err)
+		}
+		m.backoff.Reset()
+		m.sendAt = now.Add(m.heartbeatInterval(now))
+	}
+	return Outcome{}
+}
+
+func (m *Machine) joinAnswered(now time.Time, resp *kmsg.JoinGroupResponse) Outcome {
+	switch err := kerr.ErrorForCode(resp.ErrorCode); {
+	case errors.Is(err, kerr.MemberIDRequired):
+		m.vacate()
+		m.memberID = resp.MemberID
+		m.rejoin(now)
+	case err != nil:
+		return m.failed(now, err)
+	default:
+		m.enter(resp.MemberID, resp.Generation)
+		m.leader = resp.LeaderID == resp.MemberID
+		m.sync(now, resp)
+	}
+	return Outcome{}
+}
+
+func (m *Machine) syncAnswered(now time.Time, resp *kmsg.SyncGroupResponse) Outcome {
+	if err := kerr.ErrorForCode(resp.ErrorCode); err != nil {
+		return m.failed(now, err)
+	}
+	if len(resp.MemberAssignment) == 0 {
+		return m.failed(now, errNoAssignment)
+	}
+	a, err := DecodeAssignment(resp.MemberAssignment)
+	if err == nil && a.Refused {
+		err = fmt.Errorf("%w: the leader does not know format version %d", ErrFormat, formatVersion)
+	}
+	if err != nil {
+		m.stop(fmt.Errorf("group %q: %w; run releases that share a format, or stop the other workers first", m.cfg.Group, err))
+		return Outcome{}
+	}
+	if a.Ticket != m.joined.Ticket {
+		// The broker gave a restarted member its predecessor's assignment, with no round. The tasks can start at
+		// once: this generation grants them to nobody else, and the predecessor's member id is fenced. What was
+		// done belongs to an earlier run, though, and the leader has yet to see this process's report.
+		a.Done, a.Cause = nil, CauseRestart
+		m.RequestRound(CauseRestart)
+	}
+	if m.accept(&a, &m.joined, m.leader) {
+		m.RequestRound(CauseHandover)
+	}
+	outcome := Outcome{Cause: a.Cause, Took: now.Sub(m.roundBegan)}
+	m.settle(now, a.FollowUp)
+	return outcome
+}
+
+func (m *Machine) settle(now time.Time, followUp bool) {
+	m.phase, m.cause = stable, ""
+	m.roundBegan, m.hurryUntil, m.warmCheckAt = time.Time{}, time.Time{}, time.Time{}
+	m.backoff.Reset()
+	if followUp {
+		m.hurryUntil = now.Add(hurrySpan)
+	}
+	if followUp && m.leader {
+		// A member asks for the follow-up when it has released all its revoked tasks. One that is stuck must
+		// not keep the others without an owner for ever.
+		m.roundAt, m.roundAtFor = now.Add(m.cfg.SessionTimeout/2), CauseHandover
+	}
+	if len(m.view.Warming) > 0 {
+		m.warmCheckAt = now
+	}
+	m.sendAt = now.Add(m.heartbeatInterval(now))
+}
+
+func (m *Machine) failed(now time.Time, err error) Outcome {
+	if fatal := m.explain(err); fatal != nil {
+		m.stop(fatal)
+		return Outcome{}
+	}
+	switch {
+	case errors.Is(err, kerr.RebalanceInProgress), errors.Is(err, kerr.IllegalGeneration):
+		m.rejoin(now)
+		return Outcome{}
+	case errors.Is(err, kerr.UnknownMemberID) && m.memberID != "":
+		m.vacate()
+		m.rejoin(now)
+		return Outcome{Setback: fmt.Errorf("this worker lost its seat and its tasks: %w", err)}
+	case m.phase == stable:
+		m.sendAt = now.Add(m.backoff.NextBackOff())
+	default:
+		m.rejoin(now.Add(m.backoff.NextBackOff()))
+	}
+	return Outcome{Setback: err}
+}
+
+// explain returns the error with which the member stops, or nil if trying again can help.
+func (m *Machine) explain(err error) error {
+	var advice string
+	switch {
+	case errors.Is(err, kerr.FencedInstanceID):
+		return fmt.Errorf("group %q, instance %q: %w; give each worker its own --instance-id and state directory",
+			m.cfg.Group, m.cfg.Instance, ErrTwin)
+	case errors.Is(err, kerr.GroupAuthorizationFailed), errors.Is(err, kerr.ClusterAuthorizationFailed):
+		advice = "allow this principal to read and describe the group"
+	case errors.Is(err, kerr.SaslAuthenticationFailed):
+		advice = "check the credentials"
+	case errors.Is(err, kerr.InvalidSessionTimeout):
+		advice = fmt.Sprintf("set --session-timeout, now %v, between the broker's group.min.session.timeout.ms and group.max.session.timeout.ms",
+			m.cfg.SessionTimeout)
+	case errors.Is(err, kerr.InconsistentGroupProtocol):
+		advice = "consumers that are not Lockstep workers are using the group; stop them, or choose another --job"
+	case errors.Is(err, kerr.InvalidGroupID):
+		advice = "choose another --job"
+	case errors.Is(err, kerr.UnsupportedVersion):
+		advice = "the broker must support static members"
+	default:
+		return nil
+	}
+	return fmt.Errorf("group %q: %s: %w", m.cfg.Group, advice, err)
+}
