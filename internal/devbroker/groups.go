@@ -1,0 +1,79 @@
+package devbroker
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/lockstep-streams/lockstep/internal/coordinator/server"
+)
+
+// groups drives the group coordinator: it gives it a lock and a clock, and carries its replies.
+type groups struct {
+	mu          sync.Mutex
+	coordinator *server.Coordinator
+	lastTicket  server.Ticket
+	waiting     map[server.Ticket]chan<- kmsg.Response
+	alarm       *time.Timer
+}
+
+func newGroups(cfg server.Config) *groups {
+	cfg.NewID = uuid.NewString
+	return &groups{coordinator: server.New(cfg), waiting: map[server.Ticket]chan<- kmsg.Response{}, alarm: time.NewTimer(0)}
+}
+
+// ask waits for the coordinator's reply. If ctx ends first the request still stands, as in Kafka:
+// a member whose connection broke keeps its place until its session ends.
+func (g *groups) ask(ctx context.Context, req server.Request) (kmsg.Response, error) {
+	reply := make(chan kmsg.Response, 1)
+	g.with(func(c *server.Coordinator) {
+		g.lastTicket++
+		req.Ticket = g.lastTicket
+		g.waiting[req.Ticket] = reply
+		g.deliver(c.Handle(time.Now(), req))
+	})
+	select {
+	case resp := <-reply:
+		return resp, nil
+	case <-ctx.Done():
+		g.with(func(*server.Coordinator) { delete(g.waiting, req.Ticket) })
+		return nil, ctx.Err()
+	}
+}
+
+func (g *groups) keepTime(ctx context.Context) {
+	for {
+		select {
+		case <-g.alarm.C:
+			g.with(func(c *server.Coordinator) { g.deliver(c.Tick(time.Now())) })
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (g *groups) with(step func(*server.Coordinator)) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	step(g.coordinator)
+}
+
+func (g *groups) deliver(replies []server.Reply) {
+	for _, reply := range replies {
+		if waiter, ok := g.waiting[reply.Ticket]; ok {
+			waiter <- reply.Body
+			delete(g.waiting, reply.Ticket)
+		}
+	}
+	if deadline, ok := g.coordinator.Deadline(); ok {
+		g.alarm.Reset(time.Until(deadline))
+	}
+}
+
+func (g *groups) stats() (stats server.Stats) {
+	g.with(func(c *server.Coordinator) { stats = c.Stats() })
+	return stats
+}
