@@ -1,6 +1,8 @@
 package codec
 
 import (
+	stdjson "encoding/json"
+	"reflect"
 	"sync"
 
 	json "github.com/goccy/go-json"
@@ -10,7 +12,7 @@ import (
 // what json.Unmarshal does. So unknown fields are ignored, while malformed text, trailing data, a number that
 // overflows its field and a fraction in an integer field are errors. Values may nest 10,000 levels deep.
 func JSON[T any]() Codec[T] {
-	c := new(jsonCodec[T])
+	c := &jsonCodec[T]{standard: misread(reflect.TypeFor[T](), map[reflect.Type]bool{})}
 	c.encoders.New = func() any {
 		e := new(jsonEncoder[T])
 		e.stream = json.NewEncoder(e)
@@ -21,6 +23,7 @@ func JSON[T any]() Codec[T] {
 
 type jsonCodec[T any] struct {
 	encoders sync.Pool
+	standard bool // decode with encoding/json
 }
 
 // A jsonEncoder gives the value a home on the heap, so that the caller's copy does not escape on each call.
@@ -47,11 +50,43 @@ func (c *jsonCodec[T]) Append(dst []byte, v T) ([]byte, error) {
 	return dst, err
 }
 
-func (*jsonCodec[T]) Decode(src []byte) (T, error) {
-	var v T
+func (c *jsonCodec[T]) Decode(src []byte) (T, error) {
+	if c.standard {
+		return decodeStandard[T](src)
+	}
+	var v, zero T
 	if err := json.UnmarshalOf(src, &v); err != nil {
-		var zero T
 		return zero, err
 	}
 	return v, nil
+}
+
+// decodeStandard is a function of its own because its value escapes.
+func decodeStandard[T any](src []byte) (T, error) {
+	var v, zero T
+	if err := stdjson.Unmarshal(src, &v); err != nil {
+		return zero, err
+	}
+	return v, nil
+}
+
+// misread reports whether t holds something that the fast library decodes differently from encoding/json.
+func misread(t reflect.Type, seen map[reflect.Type]bool) bool {
+	if seen[t] {
+		return false
+	}
+	seen[t] = true
+	switch t.Kind() {
+	case reflect.Float32: // it is rounded twice, by way of float64
+		return true
+	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+		return misread(t.Elem(), seen)
+	case reflect.Struct:
+		for field := range t.Fields() {
+			if (field.IsExported() || field.Anonymous) && misread(field.Type, seen) {
+				return true
+			}
+		}
+	}
+	return false
 }

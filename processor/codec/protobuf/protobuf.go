@@ -16,6 +16,9 @@ func Codec[M proto.Message]() codec.Codec[M] { return messageCodec[M]{} }
 type messageCodec[M proto.Message] struct{}
 
 func (messageCodec[M]) Append(dst []byte, m M) ([]byte, error) {
+	if dst == nil {
+		dst = []byte{} // an empty message has no bytes, but is not a tombstone
+	}
 	return proto.MarshalOptions{Deterministic: true}.MarshalAppend(dst, m)
 }
 
