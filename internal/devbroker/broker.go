@@ -101,7 +101,7 @@ func (b *Broker) assemble(cfg Config) (err error) {
 		PartitionExists: b.log.hasPartition,
 		OnRound:         func(d time.Duration) { rounds.Observe(d.Seconds()) },
 	})
-	b.transactions = newTransactions(b.log, b.groups, b.logger)
+	b.transactions = newTransactions(b.log, b.groups, b.logger, b.apis.transactionVersion)
 	return registerMetrics(cfg.Registerer, b.groups, rounds)
 }
 

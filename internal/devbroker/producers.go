@@ -62,16 +62,17 @@ func (p *producer) begin() {
 // transactions sees every transaction begin and end. It times them out itself, since kfake
 // would not tell the coordinator, and keeps only the first timeout that an id ever asked for.
 type transactions struct {
-	log    *recordLog
-	groups *groups
-	logger *slog.Logger
+	log     *recordLog
+	groups  *groups
+	logger  *slog.Logger
+	version int16
 
 	mu        sync.Mutex
 	producers map[string]*producer
 }
 
-func newTransactions(log *recordLog, groups *groups, logger *slog.Logger) *transactions {
-	return &transactions{log: log, groups: groups, logger: logger, producers: map[string]*producer{}}
+func newTransactions(log *recordLog, groups *groups, logger *slog.Logger, version int16) *transactions {
+	return &transactions{log: log, groups: groups, logger: logger, version: version, producers: map[string]*producer{}}
 }
 
 // lock returns a transactional id's producer, locked. An unknown one has no epoch, and is kept only on request.
@@ -162,7 +163,11 @@ func (ts *transactions) abortIfOverdue(p *producer) {
 		return
 	}
 	ts.logger.Warn("aborting a transaction that timed out", "id", p.id, "timeout", p.timeout)
-	if err := ts.nextEpoch(p, p.current); err != nil {
+	heir := noEpoch
+	if ts.version >= 2 {
+		heir = p.current // only this protocol lets a producer recover from a timeout
+	}
+	if err := ts.nextEpoch(p, heir); err != nil {
 		ts.logger.Error("cannot abort a transaction", "id", p.id, "error", err)
 	}
 }

@@ -69,10 +69,14 @@ func (ts *transactions) enlist(req *kmsg.TxnOffsetCommitRequest) (refusal *kerr.
 	if err != nil {
 		return nil, err
 	}
-	if code := resp.Topics[0].Partitions[0].ErrorCode; code != kerr.UnknownTopicOrPartition.Code {
-		refusal = kerr.TypedErrorForCode(code)
+	switch code := resp.Topics[0].Partitions[0].ErrorCode; {
+	case code == kerr.UnknownTopicOrPartition.Code:
+		return nil, nil
+	case code == kerr.InvalidTxnState.Code && req.Version >= 4:
+		return kerr.TransactionAbortable, nil
+	default:
+		return kerr.TypedErrorForCode(code), nil
 	}
-	return refusal, nil
 }
 
 func refuseOffsets(req *kmsg.TxnOffsetCommitRequest, refusal *kerr.Error) kmsg.Response {

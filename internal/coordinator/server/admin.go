@@ -48,14 +48,15 @@ func (c *Coordinator) describeGroups(req *kmsg.DescribeGroupsRequest) kmsg.Respo
 	return resp
 }
 
-// describe shows the protocol, metadata and assignments only of a stable group: in a round they do not agree.
+// describe shows the protocol and its metadata only for a stable group: a round may change the protocol.
 func (g *group) describe(answer *kmsg.DescribeGroupsResponseGroup) {
 	answer.State, answer.ProtocolType = g.state.String(), g.protocolType
 	for _, m := range g.byArrival() {
-		described := kmsg.DescribeGroupsResponseGroupMember{MemberID: m.id, InstanceID: m.instanceID, ClientID: m.clientID, ClientHost: m.clientHost}
+		described := kmsg.DescribeGroupsResponseGroupMember{
+			MemberID: m.id, InstanceID: m.instanceID, ClientID: m.clientID, ClientHost: m.clientHost, MemberAssignment: m.assignment,
+		}
 		if g.state == Stable {
-			answer.Protocol = g.protocol
-			described.ProtocolMetadata, described.MemberAssignment = m.metadata(g.protocol), m.assignment
+			answer.Protocol, described.ProtocolMetadata = g.protocol, m.metadata(g.protocol)
 		}
 		answer.Members = append(answer.Members, described)
 	}
