@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"regexp"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -71,6 +72,9 @@ func diagnose(err error) diagnosis {
 	return diagnosis{cause: networkCause(err)}
 }
 
+// refusingAlert leaves out alerts such as "internal error", which may pass.
+var refusingAlert = regexp.MustCompile(`certificate|handshake failure|access denied|protocol version`)
+
 func tlsCause(err error) string {
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return "the broker's certificate is not trusted (check --tls-ca-file and --tls-server-name)"
@@ -79,7 +83,7 @@ func tlsCause(err error) string {
 		return "the broker does not speak TLS on this port (check --brokers and --tls)"
 	}
 	// crypto/tls exports no type for an alert that it receives, nor kgo for one that it reads in plaintext.
-	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" {
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" && refusingAlert.MatchString(op.Err.Error()) {
 		return "the broker refused the TLS handshake (check the client certificate: --tls-cert-file and --tls-key-file)"
 	}
 	if strings.Contains(err.Error(), "plaintext connection speaking to a tls endpoint") {
