@@ -22,18 +22,18 @@ func (p *valuePrinter) start(out io.Writer) {
 
 func (p *valuePrinter) print(key, value []byte) {
 	if p.keys {
-		p.field(key, "\t\r\n", '\t')
+		p.field(key, '\t')
 	}
-	p.field(value, "\r\n", '\n')
+	p.field(value, '\n')
 }
 
-// field writes text, which must not show any of the separators, and then end.
-func (p *valuePrinter) field(text []byte, separators string, end byte) {
+// field writes text, and then end. The text must show neither end nor a line break.
+func (p *valuePrinter) field(text []byte, end byte) {
 	switch {
 	case p.raw:
 	case text == nil:
 		text = []byte("null")
-	case bytes.ContainsAny(text, separators):
+	case bytes.IndexByte(text, end) >= 0 || bytes.IndexByte(text, '\n') >= 0 || bytes.IndexByte(text, '\r') >= 0:
 		var compact bytes.Buffer
 		if json.Compact(&compact, text) == nil {
 			text = compact.Bytes()

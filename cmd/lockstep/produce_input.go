@@ -110,6 +110,7 @@ func (in *lineInput) progress(messages io.Writer, doing string) progressBar {
 		progressbar.OptionSetWriter(messages),
 		progressbar.OptionSetVisibility(messages != io.Discard),
 		progressbar.OptionSetDescription(doing),
+		progressbar.OptionSetRenderBlankState(true), // starts the clock
 		progressbar.OptionShowBytes(true),
 		progressbar.OptionSetWidth(24),
 		progressbar.OptionSetSpinnerChangeInterval(0),

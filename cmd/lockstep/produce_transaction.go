@@ -50,7 +50,7 @@ func (p *production) transact(ctx context.Context, input *lineInput, topic desti
 	ending, cancel := context.WithTimeout(context.WithoutCancel(ctx), produceEndTimeout)
 	defer cancel()
 	if err != nil {
-		if client.AbortBufferedRecords(ending) != nil || client.EndTransaction(ending, kgo.TryAbort) != nil {
+		if count > 0 && (client.AbortBufferedRecords(ending) != nil || client.EndTransaction(ending, kgo.TryAbort) != nil) {
 			return 0, fmt.Errorf("%w; nothing was committed, but readers of %s may wait up to %v for the abort", err, p.topic, timeout)
 		}
 		return 0, fmt.Errorf("%w; nothing was committed", err)
@@ -61,7 +61,7 @@ func (p *production) transact(ctx context.Context, input *lineInput, topic desti
 	return count, nil
 }
 
-// send begins a transaction, and returns nil if the brokers have every record in it.
+// send begins a transaction, and returns how many records it put in it. Without an error, the brokers have them all.
 func (p *production) send(ctx context.Context, client *kgo.Client, input *lineInput) (count int, err error) {
 	id, epoch, err := client.ProducerID(ctx)
 	if errors.Is(err, kerr.InvalidTransactionTimeout) {
@@ -91,11 +91,11 @@ func (p *production) send(ctx context.Context, client *kgo.Client, input *lineIn
 		err = client.Flush(ctx)
 	}
 	if err := cmp.Or(context.Cause(ctx), err); err != nil {
-		return 0, err
+		return count, err
 	}
 	// kgo may take a new epoch without failing a record, which aborts what was sent before.
 	if nowID, nowEpoch, err := client.ProducerID(ctx); err != nil || nowID != id || nowEpoch != epoch {
-		return 0, cmp.Or(err, errors.New("the brokers aborted the transaction"))
+		return count, cmp.Or(err, errors.New("the brokers aborted the transaction"))
 	}
 	return count, nil
 }
