@@ -22,27 +22,35 @@ type secret struct {
 	flag, file, variable string
 }
 
-// read returns the secret, without the line ending that editors add to a file.
 func (s secret) read() (string, error) {
-	if s.file == "" {
-		if value := os.Getenv(s.variable); value != "" {
-			return value, nil
+	if s.file != "" {
+		value, err := ReadSecret(s.file)
+		if err != nil {
+			return "", fmt.Errorf("%s: %w", s.flag, err)
 		}
-		return "", fmt.Errorf("a secret is missing: pass %s or set %s", s.flag, s.variable)
+		return value, nil
 	}
-	content, err := readAtMost(s.file, maxSecretBytes+1)
+	if value := os.Getenv(s.variable); value != "" {
+		return value, nil
+	}
+	return "", fmt.Errorf("a secret is missing: pass %s or set %s", s.flag, s.variable)
+}
+
+// ReadSecret returns the secret in a file of up to 64 KiB, without the line ending that editors add.
+// An error leaves out the path, which may be the secret itself, passed by mistake.
+func ReadSecret(path string) (string, error) {
+	content, err := readAtMost(path, maxSecretBytes+1)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		// The path is left out: it may be the secret itself, passed by mistake.
 		err = pathErr.Err
 	}
 	value := strings.TrimRight(string(content), "\r\n")
 	switch {
 	case err != nil:
-		return "", fmt.Errorf("cannot read the file that %s names: %w", s.flag, err)
+		return "", fmt.Errorf("cannot read the file: %w", err)
 	case len(content) > maxSecretBytes:
-		return "", fmt.Errorf("the file that %s names is larger than %d bytes", s.flag, maxSecretBytes)
+		return "", fmt.Errorf("the file is larger than %d bytes", maxSecretBytes)
 	case value == "":
-		return "", fmt.Errorf("the file that %s names is empty", s.flag)
+		return "", errors.New("the file is empty")
 	}
 	return value, nil
 }
