@@ -11,6 +11,10 @@ import (
 // JSON returns a codec that follows encoding/json: it writes what json.Marshal(&v) writes, and accepts and refuses
 // what json.Unmarshal does. So unknown fields are ignored, while malformed text, trailing data, a number that
 // overflows its field and a fraction in an integer field are errors. Values may nest 10,000 levels deep.
+//
+// It is built on a faster library, which departs from encoding/json in two known cases where that cannot read its
+// own output: the "string" option on a number with a text marshaler, and a marshaler with a pointer
+// receiver in an array that is a map's value. A type that holds a float32 is decoded by encoding/json itself.
 func JSON[T any]() Codec[T] {
 	c := &jsonCodec[T]{standard: misread(reflect.TypeFor[T](), map[reflect.Type]bool{})}
 	c.encoders.New = func() any {
