@@ -12,22 +12,28 @@ type rung struct{ load, member int }
 
 // newLadder orders the members for which include is true. The others have a load too, but are never found.
 func newLadder(load []int, include func(member int) bool) *ladder {
-	l := &ladder{load, btree.NewG(8, func(a, b rung) bool {
-		return a.load < b.load || a.load == b.load && a.member < b.member
-	})}
+	l := emptyLadder(load)
 	for member := range load {
 		if include(member) {
-			l.rungs.ReplaceOrInsert(rung{load[member], member})
+			l.include(member)
 		}
 	}
 	return l
 }
 
+func emptyLadder(load []int) *ladder {
+	return &ladder{load, btree.NewG(8, func(a, b rung) bool {
+		return a.load < b.load || a.load == b.load && a.member < b.member
+	})}
+}
+
+func (l *ladder) include(member int) { l.rungs.ReplaceOrInsert(rung{l.load[member], member}) }
+
 func (l *ladder) add(member, delta int) {
 	_, included := l.rungs.Delete(rung{l.load[member], member})
 	l.load[member] += delta
 	if included {
-		l.rungs.ReplaceOrInsert(rung{l.load[member], member})
+		l.include(member)
 	}
 }
 

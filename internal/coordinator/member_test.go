@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -21,15 +22,17 @@ const liveTasks = 6
 
 // liveGroup is a group on the brokers in LOCKSTEP_TEST_BROKERS, or else on an embedded one.
 type liveGroup struct {
-	*testing.T
+	testing.TB
 	brokers []string
 	name    string
 	admin   *kadm.Client
 }
 
-func newLiveGroup(t *testing.T) *liveGroup {
-	t.Parallel()
-	g := &liveGroup{T: t, name: "member-test-" + rand.Text()}
+func newLiveGroup(t testing.TB) *liveGroup {
+	if t, ok := t.(*testing.T); ok {
+		t.Parallel()
+	}
+	g := &liveGroup{TB: t, name: "member-test-" + rand.Text()}
 	if brokers := os.Getenv("LOCKSTEP_TEST_BROKERS"); brokers != "" {
 		g.brokers = strings.Split(brokers, ",")
 	} else {
@@ -246,5 +249,42 @@ func TestGroupOfOtherConsumersIsFatal(t *testing.T) {
 	}
 	if err := g.failure(g.start("a")); !errors.Is(err, kerr.InconsistentGroupProtocol) {
 		t.Fatalf("got %v", err)
+	}
+}
+
+// BenchmarkFailover times how long it takes from the removal of a dead peer until its tasks are granted. The third
+// member learns of the round from its heartbeat.
+func BenchmarkFailover(b *testing.B) {
+	g := newLiveGroup(b)
+	survivor, _ := g.pair()
+	for i := range b.N {
+		b.StopTimer()
+		victim := g.start(fmt.Sprint("c", i))
+		last := g.await(victim, owns(liveTasks/3))
+		g.await(survivor, func(v *View) bool { return v.Generation >= last.Generation })
+		_ = victim.stop()
+		b.StartTimer()
+		if err := survivor.Remove(b.Context(), Peer{MemberID: last.MemberID}); err != nil {
+			b.Fatal(err)
+		}
+		g.await(survivor, owns(liveTasks/2))
+	}
+	b.StopTimer()
+}
+
+// BenchmarkHandover times how long a task that moves has no owner: from its revocation until it is granted.
+func BenchmarkHandover(b *testing.B) {
+	g := newLiveGroup(b)
+	g.pair()
+	for i := range b.N {
+		b.StopTimer()
+		taker := g.start(fmt.Sprint("c", i))
+		g.await(taker, func(v *View) bool { return len(v.Standby)+len(v.Owned) > 0 })
+		b.StartTimer()
+		g.await(taker, owns(liveTasks/3))
+		b.StopTimer()
+		if err := errors.Join(taker.stop(), taker.Leave(b.Context())); err != nil {
+			b.Fatal(err)
+		}
 	}
 }

@@ -10,9 +10,12 @@ const (
 
 type standbyPlacer struct {
 	*plan
-	*ladder
-	wanted int
-	racks  int
+	*ladder // every member that is not draining
+	wanted  int
+	// A search for another rack must not wade through the members of the racks that it rules out.
+	rackOf []int
+	inRack []*ladder
+	racks  *ladder // each ranked by its least loaded member
 }
 
 // chooseStandbys keeps the standbys that exist, adds those that are missing, and then moves some where that
@@ -32,7 +35,7 @@ func (p *plan) chooseStandbys() {
 		s.adopt(t, func(c heldCopy) bool { return c.Standby })
 		// A task on the move gets no new standby: its old owner is about to be one for free.
 		if !t.warming && (t.owner == nobody || t.owner == t.home) {
-			s.adopt(t, func(c heldCopy) bool { return !s.rackTaken(t, c.member) || s.racks == 1 })
+			s.adopt(t, func(c heldCopy) bool { return !s.rackTaken(t, s.rackOf[c.member]) || len(s.inRack) == 1 })
 			settled = append(settled, t)
 		}
 	}
@@ -52,7 +55,6 @@ func newStandbyPlacer(p *plan) *standbyPlacer {
 			load[target] = busyHandicap
 		}
 	}
-	racks := map[string]bool{}
 	for m := range p.members {
 		member := &p.members[m]
 		if member.Probation {
@@ -60,12 +62,43 @@ func newStandbyPlacer(p *plan) *standbyPlacer {
 		}
 		if !member.Draining {
 			s.wanted = max(s.wanted, member.Standbys)
-			racks[member.Rack] = true
 		}
 	}
-	s.racks = len(racks)
 	s.ladder = newLadder(load, func(m int) bool { return !p.members[m].Draining })
+	s.rankRacks()
 	return s
+}
+
+func (s *standbyPlacer) rankRacks() {
+	numbers, load := map[string]int{}, slices.Clone(s.load)
+	for m := range s.members {
+		rack, known := numbers[s.members[m].Rack]
+		if !known {
+			rack = len(numbers)
+			numbers[s.members[m].Rack] = rack
+			s.inRack = append(s.inRack, emptyLadder(load))
+		}
+		s.rackOf = append(s.rackOf, rack)
+		if !s.members[m].Draining {
+			s.inRack[rack].include(m)
+		}
+	}
+	s.racks = emptyLadder(make([]int, len(s.inRack)))
+	for rack, members := range s.inRack {
+		if least, ok := members.rungs.Min(); ok {
+			s.racks.load[rack] = least.load
+			s.racks.include(rack)
+		}
+	}
+}
+
+func (s *standbyPlacer) count(member, delta int) {
+	rack := s.rackOf[member]
+	s.add(member, delta)
+	s.inRack[rack].add(member, delta)
+	if least, _ := s.inRack[rack].rungs.Min(); least.load != s.racks.load[rack] {
+		s.racks.add(rack, least.load-s.racks.load[rack])
+	}
 }
 
 func (s *standbyPlacer) free(t *taskPlan, member int) bool {
@@ -73,14 +106,14 @@ func (s *standbyPlacer) free(t *taskPlan, member int) bool {
 	return !busy && s.takes(member, t) && !slices.Contains(t.standbys, member)
 }
 
-func (s *standbyPlacer) rackTaken(t *taskPlan, member int) bool {
-	same := func(other int) bool { return s.members[other].Rack == s.members[member].Rack }
+func (s *standbyPlacer) rackTaken(t *taskPlan, rack int) bool {
+	same := func(member int) bool { return s.rackOf[member] == rack }
 	return same(t.home) || slices.ContainsFunc(t.standbys, same)
 }
 
 func (s *standbyPlacer) place(t *taskPlan, member int) {
 	t.standbys = append(t.standbys, member)
-	s.add(member, 1)
+	s.count(member, 1)
 }
 
 func (s *standbyPlacer) adopt(t *taskPlan, suits func(heldCopy) bool) {
@@ -103,26 +136,18 @@ func (s *standbyPlacer) fill(t *taskPlan) {
 
 // best returns the least loaded member on a rack that has no copy yet, or else on any rack.
 func (s *standbyPlacer) best(t *taskPlan) int {
-	if s.racksUsed(t) < s.racks {
-		if member := s.lightest(func(m int) bool { return s.free(t, m) && !s.rackTaken(t, m) }); member != nobody {
-			return member
+	free := func(member int) bool { return s.free(t, member) }
+	member := nobody
+	s.racks.lightest(func(rack int) bool {
+		if !s.rackTaken(t, rack) {
+			member = s.inRack[rack].lightest(free)
 		}
+		return member != nobody
+	})
+	if member == nobody {
+		member = s.lightest(free)
 	}
-	return s.lightest(func(m int) bool { return s.free(t, m) })
-}
-
-// racksUsed counts the racks of takers on which the task has a copy.
-func (s *standbyPlacer) racksUsed(t *taskPlan) int {
-	racks := make([]string, 0, 8)
-	if !s.members[t.home].Draining {
-		racks = append(racks, s.members[t.home].Rack)
-	}
-	for _, member := range t.standbys {
-		if rack := s.members[member].Rack; !slices.Contains(racks, rack) {
-			racks = append(racks, rack)
-		}
-	}
-	return len(racks)
+	return member
 }
 
 // improve moves each standby that has a strictly better place, and reports whether any did. Warm copies are worth
@@ -138,8 +163,8 @@ func (s *standbyPlacer) improve(tasks []*taskPlan, warm bool) (moved bool) {
 			}
 			t.standbys = append(t.standbys, to)
 			if to != from {
-				s.add(from, -1)
-				s.add(to, 1)
+				s.count(from, -1)
+				s.count(to, 1)
 				moved = true
 			}
 		}
@@ -149,7 +174,7 @@ func (s *standbyPlacer) improve(tasks []*taskPlan, warm bool) (moved bool) {
 
 func (s *standbyPlacer) better(t *taskPlan, from int) int {
 	to := s.best(t)
-	sharedBefore, sharedAfter := s.rackTaken(t, from), s.rackTaken(t, to)
+	sharedBefore, sharedAfter := s.rackTaken(t, s.rackOf[from]), s.rackTaken(t, s.rackOf[to])
 	if sharedBefore && !sharedAfter || sharedBefore == sharedAfter && s.load[from] >= s.load[to]+2 {
 		return to
 	}
