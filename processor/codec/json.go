@@ -1,7 +1,6 @@
 package codec
 
 import (
-	stdjson "encoding/json"
 	"reflect"
 	"sync"
 
@@ -12,11 +11,13 @@ import (
 // what json.Unmarshal does. So unknown fields are ignored, while malformed text, trailing data, a number that
 // overflows its field and a fraction in an integer field are errors. Values may nest 10,000 levels deep.
 //
-// It is built on a faster library, which departs from encoding/json in two known cases where that cannot read its
-// own output: the "string" option on a number with a text marshaler, and a marshaler with a pointer
-// receiver in an array that is a map's value. A type that holds a float32 is decoded by encoding/json itself.
+// It is built on a faster library, and falls back on encoding/json to decode a type that holds a float32, and to
+// encode one that holds an interface or a pointer to a pointer. Two known differences remain, where encoding/json
+// cannot read its own output and this codec can: the "string" option on a number with a text marshaler, and a
+// marshaler with a pointer receiver in an array within a map's value.
 func JSON[T any]() Codec[T] {
-	c := &jsonCodec[T]{standard: misread(reflect.TypeFor[T](), map[reflect.Type]bool{})}
+	t := reflect.TypeFor[T]()
+	c := &jsonCodec[T]{readStandard: holds(t, misread), writeStandard: holds(t, miswritten)}
 	c.encoders.New = func() any {
 		e := new(jsonEncoder[T])
 		e.stream = json.NewEncoder(e)
@@ -27,7 +28,8 @@ func JSON[T any]() Codec[T] {
 
 type jsonCodec[T any] struct {
 	encoders sync.Pool
-	standard bool // decode with encoding/json
+
+	readStandard, writeStandard bool // use encoding/json
 }
 
 // A jsonEncoder gives the value a home on the heap, so that the caller's copy does not escape on each call.
@@ -44,6 +46,9 @@ func (e *jsonEncoder[T]) Write(line []byte) (int, error) {
 }
 
 func (c *jsonCodec[T]) Append(dst []byte, v T) ([]byte, error) {
+	if c.writeStandard {
+		return appendStandard(dst, v)
+	}
 	e := c.encoders.Get().(*jsonEncoder[T])
 	e.value, e.dst = v, dst
 	err := e.stream.Encode(&e.value)
@@ -55,7 +60,7 @@ func (c *jsonCodec[T]) Append(dst []byte, v T) ([]byte, error) {
 }
 
 func (c *jsonCodec[T]) Decode(src []byte) (T, error) {
-	if c.standard {
+	if c.readStandard {
 		return decodeStandard[T](src)
 	}
 	var v, zero T
@@ -63,34 +68,4 @@ func (c *jsonCodec[T]) Decode(src []byte) (T, error) {
 		return zero, err
 	}
 	return v, nil
-}
-
-// decodeStandard is a function of its own because its value escapes.
-func decodeStandard[T any](src []byte) (T, error) {
-	var v, zero T
-	if err := stdjson.Unmarshal(src, &v); err != nil {
-		return zero, err
-	}
-	return v, nil
-}
-
-// misread reports whether t holds something that the fast library decodes differently from encoding/json.
-func misread(t reflect.Type, seen map[reflect.Type]bool) bool {
-	if seen[t] {
-		return false
-	}
-	seen[t] = true
-	switch t.Kind() {
-	case reflect.Float32: // it is rounded twice, by way of float64
-		return true
-	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
-		return misread(t.Elem(), seen)
-	case reflect.Struct:
-		for field := range t.Fields() {
-			if (field.IsExported() || field.Anonymous) && misread(field.Type, seen) {
-				return true
-			}
-		}
-	}
-	return false
 }

@@ -58,12 +58,15 @@ func randomType(random *rand.Rand, depth int) reflect.Type {
 }
 
 // The fast library compiles a program for each type, so its faults depend on the type's shape as much as on the text.
-// A type that is made at run time cannot be a codec's parameter: decoding calls the library directly.
+// A type that is made at run time cannot be a codec's parameter: the test calls the library directly.
 func TestJSONAgreesOnTypesOfAnyShape(t *testing.T) {
 	const shapes = 1000
-	random, c, compared := rand.New(rand.NewSource(1)), codec.JSON[any](), 0
+	random, compared := rand.New(rand.NewSource(1)), 0
 	for range shapes {
 		shape := randomType(random, 3)
+		if codec.FallsBack(shape) {
+			continue
+		}
 		value := reflect.New(shape)
 		if filled, ok := quick.Value(shape, random); ok && random.Intn(5) > 0 {
 			value.Elem().Set(filled)
@@ -74,12 +77,35 @@ func TestJSONAgreesOnTypesOfAnyShape(t *testing.T) {
 			continue // encoding/json cannot read what it wrote, so it is no judge
 		}
 		compared++
-		writesAlike(t, c, value.Interface())
+		if written, err := fast.Marshal(value.Interface()); err != nil || string(written) != string(document) {
+			t.Fatalf("%v: wrote %q, %v; want %q", shape, written, err, document)
+		}
 		if err := fast.Unmarshal(document, got); err != nil || !reflect.DeepEqual(got, want) {
 			t.Fatalf("%v from %q: got %+v, %v; want %+v", shape, document, got, err, want)
 		}
 	}
-	if compared < shapes*9/10 {
+	if compared < shapes*3/4 {
 		t.Errorf("only %d of %d shapes were compared", compared, shapes)
 	}
+}
+
+func TestJSONWritesThroughAnyNumberOfPointers(t *testing.T) {
+	type (
+		Amount   = amount
+		Payment  = payment
+		twice    struct{ A **amount }
+		embedded struct {
+			*Payment
+			A *amount
+			B struct{ *Amount }
+		}
+	)
+	a := &amount{125}
+	writesAlike(t, codec.JSON[*amount](), a)
+	writesAlike(t, codec.JSON[*amount](), nil)
+	writesAlike(t, codec.JSON[**amount](), &a)
+	writesAlike(t, codec.JSON[twice](), twice{&a})
+	writesAlike(t, codec.JSON[map[string]any](), map[string]any{"a": twice{&a}})
+	writesAlike(t, codec.JSON[embedded](), embedded{B: struct{ *Amount }{a}})
+	writesAlike(t, codec.JSON[embedded](), embedded{&payment{"p", 1}, a, struct{ *Amount }{a}})
 }

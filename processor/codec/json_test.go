@@ -62,7 +62,6 @@ type order struct {
 	Pair   [2]int             `json:"pair"`
 	Blob   []byte             `json:"blob"`
 	Raw    json.RawMessage    `json:"raw,omitempty"`
-	Extra  any                `json:"extra"`
 	Addr   netip.Addr         `json:"addr"`
 	Parent *order             `json:"parent,omitempty"`
 	Kelvin string             `json:"ks"` // k and s have case variants outside ASCII
@@ -129,7 +128,7 @@ func FuzzJSONReadsAsTheStandardLibraryDoes(f *testing.F) {
 	}
 	checks := []func(*testing.T, []byte){
 		agree[payment](), agree[*balance](), agree[numbers](), agree[reading](), agree[quoted](), agree[order](),
-		agree[any](), agree[int64](), agree[string](), agree[[]float64](), agree[map[string]int64](),
+		agree[any](), agree[struct{ Extra any }](), agree[int64](), agree[string](), agree[[]float64](), agree[map[string]int64](),
 	}
 	f.Fuzz(func(t *testing.T, document []byte) {
 		for _, check := range checks {
@@ -149,17 +148,21 @@ func FuzzJSONWritesAsTheStandardLibraryDoes(f *testing.F) {
 		writesAlike(t, plain, numbers{Number: json.Number(s)})
 		writesAlike(t, readings, reading{float32(x)})
 		writesAlike(t, strs, quoted{Cents: n, F64: x, ID: s})
-		writesAlike(t, orders, order{ID: s, Blob: raw, Tags: map[string]string{s: s, string(raw): ""}, Extra: []any{s, n}})
+		writesAlike(t, orders, order{ID: s, Blob: raw, Tags: map[string]string{s: s, string(raw): ""}})
 		writesAlike(t, orders, order{Raw: raw})
 		writesAlike(t, orders, order{audit: audit{At: time.Unix(n, n).UTC()}})
 	})
 }
 
 func TestJSONNestingIsLimited(t *testing.T) {
+	type document struct {
+		Extra any
+		Raw   json.RawMessage
+	}
 	for depth, accepted := range map[int]bool{10_000: true, 10_001: false, 5_000_000: false} {
 		inner := strings.Repeat("[", depth-1) + strings.Repeat("]", depth-1)
 		for _, field := range []string{"extra", "raw", "unknown"} {
-			_, err := codec.JSON[order]().Decode([]byte(`{"` + field + `":` + inner + `}`))
+			_, err := codec.JSON[document]().Decode([]byte(`{"` + field + `":` + inner + `}`))
 			if (err == nil) != accepted {
 				t.Errorf("%d levels in field %s: error %v", depth, field, err)
 			}
