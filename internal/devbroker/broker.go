@@ -98,9 +98,8 @@ func (b *Broker) assemble(cfg Config) (err error) {
 		Host: b.addr.IP.String(), Port: int32(b.addr.Port),
 		MinSessionTimeout: cfg.MinSessionTimeout, InitialRebalanceDelay: cfg.InitialRebalanceDelay,
 		OffsetRetention: cfg.OffsetRetention, MaxGroups: cfg.MaxGroups, MaxMembers: cfg.MaxMembers,
-		PartitionExists: b.log.hasPartition,
-		OnRound:         func(d time.Duration) { rounds.Observe(d.Seconds()) },
-	})
+		OnRound: func(d time.Duration) { rounds.Observe(d.Seconds()) },
+	}, b.log)
 	b.transactions = newTransactions(b.log, b.groups, b.logger, b.apis.transactionVersion)
 	return registerMetrics(cfg.Registerer, b.groups, rounds)
 }

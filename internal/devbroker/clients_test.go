@@ -54,14 +54,18 @@ func client(t testing.TB, addr string, opts ...kgo.Opt) *kgo.Client {
 // fill creates a topic of four partitions and writes the numbers below n, each its own key.
 func fill(t testing.TB, addr, topic string, n int) {
 	t.Helper()
-	cl := client(t, addr)
-	_, err := kadm.NewClient(cl).CreateTopic(bounded(t), 4, -1, nil, topic)
+	_, err := kadm.NewClient(client(t, addr)).CreateTopic(bounded(t), 4, -1, nil, topic)
 	must(t, err)
+	produceNumbers(t, addr, topic, 0, n)
+}
+
+func produceNumbers(t testing.TB, addr, topic string, from, to int) {
+	t.Helper()
 	var records []*kgo.Record
-	for i := range n {
+	for i := from; i < to; i++ {
 		records = append(records, &kgo.Record{Topic: topic, Key: []byte(strconv.Itoa(i)), Value: []byte(strconv.Itoa(i))})
 	}
-	must(t, cl.ProduceSync(bounded(t), records...).FirstErr())
+	must(t, client(t, addr).ProduceSync(bounded(t), records...).FirstErr())
 }
 
 // awaitShares waits until a group is stable and its members hold these numbers of partitions, largest first.

@@ -12,8 +12,12 @@ import (
 	"github.com/lockstep-streams/lockstep/internal/coordinator/server"
 )
 
-// maxFetchWaitMillis bounds how long kfake remembers the parked fetch of a client that has gone.
-const maxFetchWaitMillis = 30_000
+const (
+	// maxFetchWaitMillis bounds how long kfake remembers the parked fetch of a client that has gone.
+	maxFetchWaitMillis = 30_000
+	// maxFetchBytes is Kafka's default for fetch.max.bytes.
+	maxFetchBytes = 55 << 20
+)
 
 // A connection is one client, with a link of its own to kfake, where its fetches park.
 type connection struct {
@@ -77,11 +81,11 @@ func (c *connection) answer(ctx context.Context, req request) ([]byte, error) {
 		return c.produce(req, body)
 	case *kmsg.FetchRequest:
 		defer context.AfterFunc(ctx, c.link.close)()
-		if body.MaxWaitMillis > maxFetchWaitMillis {
-			body.MaxWaitMillis = maxFetchWaitMillis
-			req.frame = encodeRequest(body, req.correlation)
-		}
-		return c.link.roundTrip(req.frame)
+		body.MaxWaitMillis, body.MaxBytes = min(body.MaxWaitMillis, maxFetchWaitMillis), min(body.MaxBytes, maxFetchBytes)
+		return c.link.roundTrip(encodeRequest(body, req.correlation))
+	}
+	if dropRepeats(req.body) {
+		req.frame = encodeRequest(req.body, req.correlation)
 	}
 	resp, err := c.intercept(ctx, req)
 	switch {
@@ -114,6 +118,8 @@ func (c *connection) intercept(ctx context.Context, req request) (kmsg.Response,
 		return c.createTopics(body)
 	case *kmsg.CreatePartitionsRequest:
 		return c.createPartitions(body)
+	case *kmsg.DescribeTopicPartitionsRequest:
+		return c.describeTopics(body)
 	case *kmsg.DeleteTopicsRequest:
 		return c.deleteTopics(body)
 	case *kmsg.DeleteRecordsRequest:

@@ -12,6 +12,7 @@ import (
 	"reflect"
 	"runtime"
 	"runtime/pprof"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -116,6 +117,25 @@ func TestBadRequestCostsOnlyItsConnection(t *testing.T) {
 				t.Errorf("the other connection got %+v", resp)
 			}
 		})
+	}
+}
+
+func TestRepeatsAreAnsweredOnce(t *testing.T) {
+	b := start(t, Config{})
+	must(t, b.log.cluster.CreateTopic("t", 100, nil))
+	const times = 10_000
+	partitions := make([]int32, times)
+	for _, req := range []kmsg.Request{
+		&kmsg.MetadataRequest{Version: 12, Topics: slices.Repeat([]kmsg.MetadataRequestTopic{{Topic: new("t")}}, times)},
+		&kmsg.DescribeConfigsRequest{Resources: slices.Repeat([]kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: "t"}}, times)},
+		&kmsg.DescribeGroupsRequest{Groups: make([]string, times)},
+		&kmsg.DescribeTransactionsRequest{TransactionalIDs: make([]string, times)},
+		&kmsg.OffsetFetchRequest{Version: 7, Topics: []kmsg.OffsetFetchRequestTopic{{Partitions: partitions}}},
+		&kmsg.OffsetFetchRequest{Version: 9, Groups: slices.Repeat([]kmsg.OffsetFetchRequestGroup{{Topics: []kmsg.OffsetFetchRequestGroupTopic{{Partitions: partitions[:10]}}}}, times)},
+	} {
+		if size := len(exchange[kmsg.Response](t, dial(t, b.Addr()), req).AppendTo(nil)); size > times {
+			t.Errorf("%T was answered with %d bytes", req, size)
+		}
 	}
 }
 
@@ -233,6 +253,9 @@ func TestTopicAdministration(t *testing.T) {
 	must(t, err)
 	if offsets, err := admin.FetchOffsets(ctx, "g"); err != nil || len(offsets) > 0 {
 		t.Errorf("offsets of a deleted topic: %v, %v", offsets, err)
+	}
+	if err := admin.CommitAllOffsets(ctx, "g", at("t", 8)); !errors.Is(err, kerr.UnknownTopicOrPartition) {
+		t.Errorf("committing to a deleted topic: %v", err)
 	}
 }
 

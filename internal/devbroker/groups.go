@@ -18,11 +18,28 @@ type groups struct {
 	lastTicket  server.Ticket
 	waiting     map[server.Ticket]chan<- kmsg.Response
 	alarm       *time.Timer
+	// partitions remembers how many a topic has at least, so that a commit need not queue behind the log's work.
+	partitions map[string]int32
 }
 
-func newGroups(cfg server.Config) *groups {
+func newGroups(cfg server.Config, log *recordLog) *groups {
+	g := &groups{waiting: map[server.Ticket]chan<- kmsg.Response{}, alarm: time.NewTimer(0), partitions: map[string]int32{}}
 	cfg.NewID = uuid.NewString
-	return &groups{coordinator: server.New(cfg), waiting: map[server.Ticket]chan<- kmsg.Response{}, alarm: time.NewTimer(0)}
+	cfg.PartitionExists = func(topic string, partition int32) bool {
+		if partition >= g.partitions[topic] && log.hasPartition(topic, partition) {
+			g.partitions[topic] = partition + 1
+		}
+		return 0 <= partition && partition < g.partitions[topic]
+	}
+	g.coordinator = server.New(cfg)
+	return g
+}
+
+func (g *groups) forgetTopic(topic string) {
+	g.with(func(c *server.Coordinator) {
+		delete(g.partitions, topic)
+		c.ForgetTopic(topic)
+	})
 }
 
 // ask waits for the coordinator's reply. If ctx ends first the request still stands, as in Kafka:

@@ -8,8 +8,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/lockstep-streams/lockstep/internal/coordinator/server"
 )
 
 // maxNewPartitions is how many partitions one request may ask for. kfake would allocate any number.
@@ -40,6 +38,11 @@ func (b *Broker) createTopics(req *kmsg.CreateTopicsRequest) (kmsg.Response, err
 		return true
 	})
 	resp, err := ask[*kmsg.CreateTopicsResponse](b.log, req)
+	for _, t := range resp.Topics {
+		for i := range t.Configs {
+			t.Configs[i].Source = int8(kmsg.ConfigSourceDynamicTopicConfig) // Kafka's Java admin client fails on kfake's -1
+		}
+	}
 	resp.Topics = append(resp.Topics, refused...)
 	return resp, err
 }
@@ -66,11 +69,22 @@ func (b *Broker) createPartitions(req *kmsg.CreatePartitionsRequest) (kmsg.Respo
 	return resp, err
 }
 
+// describeTopics turns two null lists into empty ones: Kafka's Java admin client fails on null.
+func (b *Broker) describeTopics(req *kmsg.DescribeTopicPartitionsRequest) (kmsg.Response, error) {
+	resp, err := ask[*kmsg.DescribeTopicPartitionsResponse](b.log, req)
+	for _, t := range resp.Topics {
+		for i := range t.Partitions {
+			t.Partitions[i].EligibleLeaderReplicas, t.Partitions[i].LastKnownELR = []int32{}, []int32{}
+		}
+	}
+	return resp, err
+}
+
 func (b *Broker) deleteTopics(req *kmsg.DeleteTopicsRequest) (kmsg.Response, error) {
 	resp, err := ask[*kmsg.DeleteTopicsResponse](b.log, req)
 	for _, t := range resp.Topics {
 		if t.ErrorCode == 0 && t.Topic != nil {
-			b.groups.with(func(c *server.Coordinator) { c.ForgetTopic(*t.Topic) })
+			b.groups.forgetTopic(*t.Topic)
 		}
 	}
 	return resp, err

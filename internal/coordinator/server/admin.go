@@ -30,12 +30,7 @@ func (c *Coordinator) findCoordinator(req *kmsg.FindCoordinatorRequest) kmsg.Res
 
 func (c *Coordinator) describeGroups(req *kmsg.DescribeGroupsRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.DescribeGroupsResponse)
-	seen := map[string]bool{} // or a small request could ask for a huge answer
 	for _, id := range req.Groups {
-		if seen[id] {
-			continue
-		}
-		seen[id] = true
 		answer := kmsg.NewDescribeGroupsResponseGroup()
 		answer.Group, answer.State = id, Dead.String()
 		if g := c.groups[id]; g != nil {
