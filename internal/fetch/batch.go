@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
-	"sync"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -94,9 +93,6 @@ func wholeBatches(raw []byte, offset int64) ([]byte, int64, error) {
 	return raw[:n], offset, nil
 }
 
-// inflated recycles the buffers into which batches are decompressed.
-var inflated sync.Pool
-
 // decoder walks the committed records of a partition's chunks.
 type decoder struct {
 	position int64 // the offset after everything returned or passed
@@ -107,9 +103,7 @@ type decoder struct {
 	records []byte // what is left of the batch
 	left    int32
 	record  Record
-
-	decompressor kgo.Decompressor
-	buffer       *[]byte
+	buffer  []byte // holds the batch, if it was compressed
 }
 
 func (d *decoder) load(c chunk) {
@@ -134,10 +128,11 @@ func (d *decoder) next() (*Record, error) {
 		}
 		if d.batch.Length > 0 {
 			d.position = max(d.position, d.batch.FirstOffset+int64(d.batch.LastOffsetDelta)+1)
-			d.batch, d.records = kmsg.RecordBatch{}, nil
+			buffers{}.PutDecompressBytes(d.buffer)
+			d.batch, d.records, d.buffer, d.record = kmsg.RecordBatch{}, nil, nil, Record{}
 		}
 		if len(d.chunk.batches) == 0 {
-			d.release()
+			d.chunk = chunk{}
 			return nil, nil
 		}
 		if err := d.readBatch(); err != nil {
@@ -159,9 +154,11 @@ func (d *decoder) readBatch() error {
 	if d.visible(b) {
 		d.records = b.Records
 		if codec := kgo.CompressionCodecType(b.Attributes & codecBits); codec != kgo.CodecNone {
-			if err := d.decompress(codec); err != nil {
+			var err error
+			if d.buffer, err = decompressor().Decompress(b.Records, codec); err != nil {
 				return err
 			}
+			d.records = d.buffer
 		}
 		d.left = b.NumRecords
 	}
@@ -188,33 +185,6 @@ func (d *decoder) visible(b *kmsg.RecordBatch) bool {
 		}
 	}
 	return false
-}
-
-func (d *decoder) decompress(codec kgo.CompressionCodecType) (err error) {
-	if d.decompressor == nil {
-		d.decompressor = kgo.DefaultDecompressor(d)
-	}
-	if d.buffer == nil {
-		if d.buffer, _ = inflated.Get().(*[]byte); d.buffer == nil {
-			d.buffer = new([]byte)
-		}
-	}
-	d.records, err = d.decompressor.Decompress(d.records, codec)
-	*d.buffer = d.records
-	return err
-}
-
-// GetDecompressBytes implements [kgo.PoolDecompressBytes].
-func (d *decoder) GetDecompressBytes([]byte, kgo.CompressionCodecType) []byte { return *d.buffer }
-
-// PutDecompressBytes implements [kgo.PoolDecompressBytes].
-func (*decoder) PutDecompressBytes([]byte) {}
-
-func (d *decoder) release() {
-	if d.buffer != nil {
-		inflated.Put(d.buffer)
-	}
-	d.buffer, d.chunk, d.record = nil, chunk{}, Record{}
 }
 
 func (d *decoder) readRecord() error {

@@ -1,0 +1,236 @@
+package state
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/google/uuid"
+)
+
+// A copy's keys are its id followed by a changelog key. Its position lies under the same prefix, so that one
+// batch, one sstable or one range deletion covers both.
+const (
+	prefixSize  = 4
+	positionKey = "\x00position"
+)
+
+// Source is the partition of which a copy is a copy.
+type Source struct {
+	Cluster   string    `json:"cluster"`
+	Job       string    `json:"job"`
+	Topic     string    `json:"topic"`
+	TopicID   uuid.UUID `json:"topic_id"`
+	Partition int32     `json:"partition"`
+}
+
+// Position says how far a copy is.
+type Position struct {
+	Next int64 `json:"next"` // the next offset to read
+	// Last is the last record applied, or nil if there is none. A log that now holds another record at that offset
+	// has lost its tail and grown again.
+	Last *Mark `json:"last,omitempty"`
+	// CaughtUp is a time before which the copy has missed no delete.
+	CaughtUp time.Time `json:"caught_up"`
+}
+
+// Mark identifies one record of a log.
+type Mark struct {
+	Offset int64  `json:"offset"`
+	Sum    uint32 `json:"sum"`
+}
+
+// MarkOf returns a record's mark.
+func MarkOf(offset int64, key, value []byte) Mark {
+	return Mark{offset, crc32.Update(crc32.ChecksumIEEE(key), crc32.IEEETable, value)}
+}
+
+type position struct {
+	Source
+	Position
+}
+
+// Copy is the committed data of one partition, up to a position.
+type Copy struct {
+	db     *DB
+	prefix [prefixSize]byte
+
+	// Guarded by the database's lock.
+	source Source
+	at     Position
+}
+
+func (db *DB) loadCopies() error {
+	return db.read(func(p *pebble.DB) error {
+		it, err := p.NewIter(nil)
+		if err != nil {
+			return err
+		}
+		for it.First(); it.Valid() && len(it.Key()) >= prefixSize; it.SeekGE(binary.BigEndian.AppendUint32(nil, db.nextID)) {
+			c := &Copy{db: db, prefix: [prefixSize]byte(it.Key())}
+			db.nextID = binary.BigEndian.Uint32(c.prefix[:]) + 1
+			if key := c.key(nil, positionKey, nil); !it.SeekGE(key) || !bytes.Equal(it.Key(), key) {
+				return errors.Join(fmt.Errorf("%w in %s: a copy has no position", ErrDamaged, db.dir.path), it.Close())
+			}
+			at, err := decode[position](it.Value())
+			if err != nil {
+				return errors.Join(fmt.Errorf("state directory %s: %w", db.dir.path, err), it.Close())
+			}
+			c.source, c.at = at.Source, at.Position
+			db.copies = append(db.copies, c)
+		}
+		return it.Close()
+	})
+}
+
+// Copies lists every copy, oldest first.
+func (db *DB) Copies() []*Copy {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	return slices.Clone(db.copies)
+}
+
+// Find returns the newest copy of source, or nil.
+func (db *DB) Find(source Source) *Copy {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	for _, c := range slices.Backward(db.copies) {
+		if c.source == source {
+			return c
+		}
+	}
+	return nil
+}
+
+// Create starts an empty copy. Older copies of the same source stay until they are dropped, so that a rebuild
+// destroys nothing before it has succeeded.
+func (db *DB) Create(source Source, now time.Time) *Copy {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	c := &Copy{db: db, source: source, at: Position{CaughtUp: now}}
+	binary.BigEndian.PutUint32(c.prefix[:], db.nextID)
+	db.nextID++
+	db.copies = append(db.copies, c)
+	return c
+}
+
+// Drop deletes the copy. Nothing may write to it any more.
+func (c *Copy) Drop() error {
+	c.db.mu.Lock()
+	c.db.copies = slices.DeleteFunc(c.db.copies, func(other *Copy) bool { return other == c })
+	c.db.mu.Unlock()
+	return c.db.write(func(p *pebble.DB) error {
+		return p.DeleteRange(c.prefix[:], PrefixEnd(c.prefix[:]), pebble.NoSync)
+	})
+}
+
+// Adopt makes c a copy of another source. Nothing may be writing to it.
+func (c *Copy) Adopt(source Source) error {
+	c.db.mu.Lock()
+	c.source = source
+	c.db.mu.Unlock()
+	return new(run).save(c, c.Position())
+}
+
+// Source is the partition that c copies.
+func (c *Copy) Source() Source {
+	c.db.mu.Lock()
+	defer c.db.mu.Unlock()
+	return c.source
+}
+
+// Position says how far the data that has been written is.
+func (c *Copy) Position() Position {
+	c.db.mu.Lock()
+	defer c.db.mu.Unlock()
+	return c.at
+}
+
+// Commit returns the last commit record that the copy holds. Its number is zero if there is none.
+func (c *Copy) Commit() (Commit, error) {
+	value, found, err := c.Get(nil, "", []byte(CommitKey[1:]))
+	if !found {
+		return Commit{}, err
+	}
+	return DecodeCommit(append([]byte{Version}, value...))
+}
+
+// Get appends the committed value of a table's key to dst.
+func (c *Copy) Get(dst []byte, table string, key []byte) (value []byte, found bool, err error) {
+	return c.get(dst, c.key(make([]byte, 0, prefixSize+len(table)+1+len(key)), table+"\x00", key))
+}
+
+func (c *Copy) get(dst, fullKey []byte) (value []byte, found bool, err error) {
+	err = c.db.read(func(p *pebble.DB) error {
+		// Unlike Get, a prefix seek consults the bloom filters of the last level too, which is what makes a miss cheap.
+		it, err := p.NewIter(&pebble.IterOptions{UseL6Filters: true})
+		if err != nil {
+			return err
+		}
+		if found = it.SeekPrefixGE(fullKey); found {
+			value = append(dst, it.Value()...)
+		}
+		return it.Close()
+	})
+	return value, found && err == nil, err
+}
+
+// Pair is one entry of a table.
+type Pair struct{ Key, Value []byte }
+
+// Range returns up to limit committed entries of a table, in order, from the key from and before the key to.
+// A nil to is the table's end.
+func (c *Copy) Range(table string, from, to []byte, limit int) (pairs []Pair, err error) {
+	lower, upper := c.bounds(table, from, to)
+	if bytes.Compare(lower, upper) >= 0 {
+		return nil, nil
+	}
+	err = c.db.read(func(p *pebble.DB) error {
+		it, err := p.NewIter(&pebble.IterOptions{LowerBound: lower, UpperBound: upper})
+		if err != nil {
+			return err
+		}
+		for it.First(); it.Valid() && len(pairs) < limit; it.Next() {
+			key := it.Key()[len(lower)-len(from):]
+			both := slices.Concat(key, it.Value(), []byte{0})
+			pairs = append(pairs, Pair{both[:len(key):len(key)], both[len(key) : len(both)-1]})
+		}
+		return it.Close()
+	})
+	return pairs, err
+}
+
+// DiskBytes estimates the space that a table takes on disk.
+func (c *Copy) DiskBytes(table string) (size uint64, err error) {
+	err = c.db.read(func(p *pebble.DB) (err error) {
+		size, err = p.EstimateDiskUsage(c.bounds(table, nil, nil))
+		return err
+	})
+	return size, err
+}
+
+func (c *Copy) bounds(table string, from, to []byte) (lower, upper []byte) {
+	if to == nil {
+		return c.key(nil, table+"\x00", from), c.key(nil, table+"\x01", nil)
+	}
+	return c.key(nil, table+"\x00", from), c.key(nil, table+"\x00", to)
+}
+
+func (c *Copy) key(dst []byte, head string, rest []byte) []byte {
+	return append(append(append(dst, c.prefix[:]...), head...), rest...)
+}
+
+// PrefixEnd returns the least key above every key with the prefix, or nil if there is none.
+func PrefixEnd(prefix []byte) []byte {
+	for i, b := range slices.Backward(prefix) {
+		if b != 0xff {
+			return append(bytes.Clone(prefix[:i]), b+1)
+		}
+	}
+	return nil
+}

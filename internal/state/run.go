@@ -1,0 +1,169 @@
+package state
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
+	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/google/uuid"
+)
+
+// ingestFrom is the size from which a run is written as an sstable, which is several times as fast as a batch
+// but costs a file and a flush.
+const ingestFrom = 1 << 20
+
+// run collects writes to one copy, and writes them sorted, deduplicated and all at once with their position.
+type run struct {
+	data  []byte
+	items []runItem
+}
+
+// runItem locates a key and, after it, a value.
+type runItem struct {
+	head             uint64 // the first bytes at which the run's keys differ, so that most comparisons touch no data
+	at               uint32
+	keySize, valSize int32 // a negative value size is a delete
+}
+
+const runItemSize = 24
+
+func (r *run) size() int { return len(r.data) + len(r.items)*runItemSize }
+
+func add[K string | []byte](r *run, head string, key K, value []byte, present bool) {
+	item := runItem{at: uint32(len(r.data)), keySize: int32(len(head) + len(key)), valSize: -1}
+	r.data = append(append(r.data, head...), key...)
+	if present {
+		r.data, item.valSize = append(r.data, value...), int32(len(value))
+	}
+	r.items = append(r.items, item)
+}
+
+func (r *run) key(i runItem) []byte { return r.data[i.at:][:i.keySize] }
+
+func (r *run) value(i runItem) []byte { return r.data[i.at:][i.keySize:][:i.valSize] }
+
+// sort orders the items by key, and those of one key by age. Each table is sorted apart, on the bytes that follow
+// what its keys have in common.
+func (r *run) sort() {
+	tables := map[string]*[]runItem{}
+	var name []byte
+	var current *[]runItem
+	for _, item := range r.items {
+		if key := r.key(item); current == nil || !bytes.HasPrefix(key, name) {
+			name = key[:bytes.IndexByte(key, 0)+1]
+			if current = tables[string(name)]; current == nil {
+				current = new([]runItem)
+				tables[string(name)] = current
+			}
+		}
+		*current = append(*current, item)
+	}
+	r.items = r.items[:0]
+	for _, name := range slices.Sorted(maps.Keys(tables)) {
+		r.items = append(r.items, r.sortTable(*tables[name])...)
+	}
+}
+
+func (r *run) sortTable(items []runItem) []runItem {
+	shared := r.key(items[0])
+	for _, item := range items {
+		for key := r.key(item); !bytes.HasPrefix(key, shared); {
+			shared = shared[:min(len(shared)-1, len(key))]
+		}
+	}
+	for i := range items {
+		var head [8]byte
+		copy(head[:], r.key(items[i])[len(shared):])
+		items[i].head = binary.BigEndian.Uint64(head[:])
+	}
+	slices.SortFunc(items, func(a, b runItem) int {
+		if a.head != b.head {
+			return cmp.Compare(a.head, b.head)
+		}
+		return cmp.Or(bytes.Compare(r.key(a), r.key(b)), cmp.Compare(a.at, b.at))
+	})
+	return items
+}
+
+// latest yields the last write of each key of a sorted run, with its key in Pebble.
+func (r *run) latest(c *Copy) iter.Seq2[[]byte, runItem] {
+	return func(yield func([]byte, runItem) bool) {
+		var key []byte
+		for i, item := range r.items {
+			if i+1 < len(r.items) && item.head == r.items[i+1].head && bytes.Equal(r.key(item), r.key(r.items[i+1])) {
+				continue
+			}
+			if key = c.key(key[:0], "", r.key(item)); !yield(key, item) {
+				return
+			}
+		}
+	}
+}
+
+// save writes the run and the position that follows it, and empties the run.
+//
+// Every run holds the position's key. An ingested one therefore overlaps whatever earlier batches left in the
+// memtable, and Pebble flushes those first: no crash can keep a later run without an earlier one.
+func (r *run) save(c *Copy, at Position) error {
+	add(r, positionKey, "", encode(position{c.Source(), at}), true)
+	r.sort()
+	write := r.commit
+	if len(r.data) >= ingestFrom {
+		write = r.ingest
+	}
+	if err := c.db.write(func(p *pebble.DB) error { return write(p, c) }); err != nil {
+		return err
+	}
+	r.data, r.items = r.data[:0], r.items[:0]
+	c.db.mu.Lock()
+	defer c.db.mu.Unlock()
+	c.at = at
+	return nil
+}
+
+func (r *run) commit(p *pebble.DB, c *Copy) error {
+	batch := p.NewBatchWithSize(len(r.data) + len(r.items)*(prefixSize+4) + 64)
+	defer batch.Close()
+	err := r.each(c, func(k, v []byte) error { return batch.Set(k, v, nil) }, func(k []byte) error { return batch.Delete(k, nil) })
+	if err != nil {
+		return err
+	}
+	return batch.Commit(pebble.NoSync)
+}
+
+func (r *run) ingest(p *pebble.DB, c *Copy) error {
+	dir := c.db.dir
+	path := dir.join(ingestFolder, uuid.NewString()+".sst")
+	file, err := dir.fs.Create(path, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	table := sstable.NewWriter(objstorageprovider.NewFileWritable(file), c.db.options.MakeWriterOptions(0, p.TableFormat()))
+	if err := errors.Join(r.each(c, table.Set, table.Delete), table.Close()); err != nil {
+		return err
+	}
+	return p.Ingest(context.Background(), []string{path})
+}
+
+func (r *run) each(c *Copy, set func(key, value []byte) error, remove func(key []byte) error) (err error) {
+	for key, item := range r.latest(c) {
+		if item.valSize < 0 {
+			err = remove(key)
+		} else {
+			err = set(key, r.value(item))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
