@@ -1,0 +1,135 @@
+package txn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// Outcome is what became of a transaction.
+type Outcome string
+
+// The outcomes.
+const (
+	Committed Outcome = "committed"
+	Aborted   Outcome = "aborted" // the commit was never asked for, or was refused
+	Unknown   Outcome = "unknown" // the commit was asked for, and no answer says what became of it
+)
+
+// patience bounds one commit. By then the brokers have aborted a transaction that was still open.
+const patience = Timeout + 5*time.Second
+
+var (
+	errEmpty        = errors.New("a transaction needs offsets and at least one record")
+	errEpochChanged = errors.New("the producer's epoch changed during the transaction")
+)
+
+// Transaction is what commits together.
+type Transaction struct {
+	Offsets []Offset
+	// Records name their partitions. There is at least one, since kgo does not end a transaction without.
+	// Commit sets their offsets.
+	Records []kgo.Record
+	// Seat returns the seat under which to send the offsets. If those were refused under the last seat that it
+	// returned, refusal is the reason, and it waits for a newer one. It fails if the work may no longer be committed.
+	Seat func(ctx context.Context, refusal error) (Seat, error)
+	// Verify, if set, runs when every record has been acknowledged. Its error forbids the commit.
+	Verify func() error
+}
+
+// Commit runs one transaction. The error is nil exactly if the outcome is [Committed].
+// Unless it is, the records may be in use until the Producer is closed.
+func (p *Producer) Commit(ctx context.Context, t Transaction) (Outcome, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if err := p.prepare(ctx, t); err != nil {
+		return Aborted, err
+	}
+	err := p.client.EndTransaction(ctx, kgo.TryCommit)
+	switch {
+	case err == nil:
+		return Committed, nil
+	case errors.Is(err, kerr.OperationNotAttempted):
+		return Aborted, err
+	case !p.doubt.raised.Load() && (errors.Is(err, kerr.ProducerFenced) || errors.Is(err, kerr.TransactionAbortable)):
+		return Aborted, fmt.Errorf("the commit was refused: %w", err)
+	}
+	return Unknown, fmt.Errorf("ending the transaction: %w", err)
+}
+
+func (p *Producer) prepare(ctx context.Context, t Transaction) error {
+	if len(t.Offsets) == 0 || len(t.Records) == 0 {
+		return errEmpty
+	}
+	if err := p.client.BeginTransaction(); err != nil {
+		return err
+	}
+	before, err := p.epoch(ctx)
+	if err != nil {
+		return err
+	}
+	if err := p.sendOffsets(ctx, before, t); err != nil {
+		return err
+	}
+	if err := p.produce(ctx, t.Records); err != nil {
+		return err
+	}
+	// After some sequence errors kgo takes a new epoch and retries in silence. That aborts the offsets.
+	after, err := p.epoch(ctx)
+	switch {
+	case err != nil:
+		return err
+	case after != before:
+		return errEpochChanged
+	case t.Verify != nil:
+		return t.Verify()
+	}
+	return nil
+}
+
+type epoch struct {
+	id     int64
+	number int16
+}
+
+func (p *Producer) epoch(ctx context.Context) (e epoch, err error) {
+	e.id, e.number, err = p.client.ProducerID(ctx)
+	return e, err
+}
+
+// RecordError is a record that the brokers did not take.
+type RecordError struct {
+	Topic     string
+	Partition int32
+	Err       error
+}
+
+func (e *RecordError) Error() string {
+	return fmt.Sprintf("writing to %s[%d]: %v", e.Topic, e.Partition, e.Err)
+}
+
+func (e *RecordError) Unwrap() error { return e.Err }
+
+func (p *Producer) produce(ctx context.Context, records []kgo.Record) error {
+	var (
+		first  sync.Once
+		failed error
+	)
+	promise := func(r *kgo.Record, err error) {
+		if err != nil {
+			first.Do(func() { failed = &RecordError{r.Topic, r.Partition, err} })
+		}
+	}
+	for i := range records {
+		p.client.Produce(ctx, &records[i], promise)
+	}
+	if err := p.client.Flush(ctx); err != nil {
+		return fmt.Errorf("waiting for the brokers to take the records: %w", err)
+	}
+	return failed
+}
