@@ -1,0 +1,32 @@
+// Package names says what a job's internal topics are called, and which names users may choose.
+package names
+
+import (
+	"fmt"
+	"regexp"
+)
+
+// MaxLength keeps the longest internal topic name within Kafka's 249 characters.
+const MaxLength = 100
+
+var legal = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+
+// Check refuses a name that could not be part of a topic's name. What says what is being named.
+func Check(what, name string) error {
+	if len(name) > MaxLength || !legal.MatchString(name) {
+		return fmt.Errorf("%s name %q: use 1 to %d letters, digits, '.', '_' and '-', starting with a letter or digit", what, name, MaxLength)
+	}
+	return nil
+}
+
+// Changelog is the topic that holds a stage's state.
+func Changelog(job, stage string) string { return job + "-" + stage + "-changelog" }
+
+// Repartition is the topic through which a re-key sends records.
+func Repartition(job, rekey string) string { return job + "-" + rekey + "-repartition" }
+
+// Redrive is the topic through which dead letters return to a stage. It exists only once some were sent back.
+func Redrive(job, stage string) string { return job + "-" + stage + "-redrive" }
+
+// DeadLetters is the topic that holds a job's dead letters.
+func DeadLetters(job string) string { return job + "-dlq" }

@@ -1,0 +1,233 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/lockstep-streams/lockstep/internal/state"
+)
+
+// Call is what the user's code may do while it handles one record or timer. A task has one, which it reuses.
+// A failure sticks to the call, and fails it when it returns.
+type Call struct {
+	task *Task
+	ctx  context.Context
+	err  error
+
+	out       outputs
+	time      int64
+	watermark int64
+	firing    *Queue
+	counts    Counts
+
+	lastTopic   *Topic
+	topics      map[string]*Topic
+	partitioner Partitioner
+	scratch     []byte
+	buffers     Buffers
+}
+
+// Buffers is space in which the typed half encodes. It is never nil, so that empty stays distinct from null.
+type Buffers struct{ Key, Value []byte }
+
+// Buffers returns the call's space for encoding. The call's own methods leave it alone.
+func (c *Call) Buffers() *Buffers { return &c.buffers }
+
+// Firing is the queue whose entry is at hand, or nil.
+func (c *Call) Firing() *Queue { return c.firing }
+
+// Final reports whether event time has ended.
+func (c *Call) Final() bool { return c.task.watermark == Forever }
+
+func (c *Call) begin(ctx context.Context, at, watermark int64) {
+	c.ctx, c.time, c.watermark, c.firing = ctx, at, watermark, nil
+}
+
+func (c *Call) undo() {
+	c.task.store.Undo()
+	c.end()
+}
+
+func (c *Call) end() {
+	c.err, c.counts = nil, Counts{}
+	if c.out.reset(); cap(c.out.data) > 1<<20 {
+		c.out = outputs{}
+	}
+}
+
+// Fail makes the call fail. Of several failures, the first with the highest verdict counts.
+func (c *Call) Fail(err error) {
+	if c.err == nil || VerdictOf(err) > VerdictOf(c.err) {
+		c.err = err
+	}
+}
+
+// Time is the event time of the record or timer at hand.
+func (c *Call) Time() int64 { return c.time }
+
+// SetTime changes what Time returns, for a step whose result has a time of its own.
+func (c *Call) SetTime(at int64) { c.time = at }
+
+// Watermark is the task's event time. While a backlog of timers fires it passes through each one's due time.
+func (c *Call) Watermark() int64 { return c.watermark }
+
+// Now is the wall clock.
+func (c *Call) Now() time.Time { return c.task.env.Now() }
+
+// WallClock is the time up to which the task has handled all input. Wall-clock queues go by it.
+func (c *Call) WallClock() int64 { return c.task.wallClock }
+
+// Partition is the task's partition number.
+func (c *Call) Partition() int32 { return c.task.env.Partition }
+
+// CountLate notes a record that came too late for a window or join.
+func (c *Call) CountLate() { c.task.late++ }
+
+func (c *Call) table(t *Table) *state.Table {
+	if t.Stage != c.task.stage {
+		c.Fail(Judge(Fatal, fmt.Errorf("%s belongs to stage %s and was used in stage %s", t.Owner, t.Stage.Name, c.task.stage.Name)))
+		return nil
+	}
+	if t.Index >= len(c.task.tables) {
+		c.Fail(Judge(Fatal, fmt.Errorf("%s was declared after the job had started", t.Owner)))
+		return nil
+	}
+	return c.task.tables[t.Index]
+}
+
+func (c *Call) check(err error) {
+	if err != nil {
+		c.Fail(Judge(Fatal, err))
+	}
+}
+
+// Get reads a table. The value is valid until the next write.
+func (c *Call) Get(t *Table, key []byte) (value []byte, found bool) {
+	if table := c.table(t); table != nil {
+		var err error
+		value, found, err = table.Get(key)
+		c.check(err)
+	}
+	return value, found
+}
+
+// Put writes to a table.
+func (c *Call) Put(t *Table, key, value []byte) {
+	if table := c.table(t); table != nil && c.fits(t, key, value) {
+		table.Put(key, value)
+	}
+}
+
+// Delete removes a key from a table.
+func (c *Call) Delete(t *Table, key []byte) {
+	if table := c.table(t); table != nil && c.fits(t, key, nil) {
+		table.Delete(key)
+	}
+}
+
+func (c *Call) fits(t *Table, key, value []byte) bool {
+	if err := c.task.env.Changelog.checkSize(state.RecordSize(t.Name, key, value)); err != nil {
+		c.Fail(fmt.Errorf("writing to %s: %w", t.Owner, err))
+		return false
+	}
+	return c.hasRoom()
+}
+
+func (c *Call) hasRoom() bool {
+	if limit := c.task.env.MaxCallBytes; c.out.cost()+c.task.store.StagedBytes() > limit {
+		c.Fail(fmt.Errorf("one call wrote and emitted more than %d bytes: raise --memory, or spread the work over timers", limit))
+		return false
+	}
+	return true
+}
+
+// Scan is [state.Table.Scan].
+func (c *Call) Scan(t *Table, from, to []byte, yield func(key, value []byte) bool) {
+	if table := c.table(t); table != nil {
+		c.check(table.Scan(from, to, yield))
+	}
+}
+
+// Lookup reads a global table. The value must not be changed.
+func (c *Call) Lookup(g *Global, key []byte) (value []byte, found bool) {
+	value, found, err := c.task.env.Lookup(g, key)
+	c.check(err)
+	return value, found
+}
+
+// Emit adds a record to the call's outputs.
+func (c *Call) Emit(name string, r *Output) {
+	if c.send(name, r) {
+		c.counts.Out++
+	}
+}
+
+func (c *Call) send(name string, r *Output) bool {
+	topic := c.topic(name)
+	if topic == nil || !c.hasRoom() {
+		return false
+	}
+	err := c.address(topic, r)
+	if err == nil {
+		err = c.out.add(topic, r)
+	}
+	if err != nil {
+		c.Fail(fmt.Errorf("emitting a record: %w", err))
+	}
+	return err == nil
+}
+
+// address chooses the record's partition, and refuses what the broker would refuse: there it would fail the
+// whole transaction.
+func (c *Call) address(topic *Topic, r *Output) error {
+	switch n := topic.Partitions.Load(); {
+	case r.Key == nil && topic.Compacted:
+		return fmt.Errorf("topic %s is compacted, and takes no null key", topic.Name)
+	case r.Partition != AnyPartition:
+		if r.Partition < 0 || r.Partition >= n {
+			return fmt.Errorf("topic %s has no partition %d", topic.Name, r.Partition)
+		}
+	case r.Key == nil:
+		r.Partition = c.Partition() % n
+	default:
+		r.Partition = c.partitioner.Partition(r.Key, n)
+	}
+	if r.Timestamp != Never {
+		return topic.checkTimestamp(r.Timestamp, c.Now())
+	}
+	return nil
+}
+
+// ErrNoTopic is the error of [Env.Topic] for a topic that does not exist.
+var ErrNoTopic = errors.New("does not exist")
+
+func (c *Call) topic(name string) *Topic {
+	if c.lastTopic != nil && c.lastTopic.Name == name {
+		return c.lastTopic
+	}
+	topic := c.topics[name]
+	if topic == nil {
+		var err error
+		if topic, err = c.task.env.Topic(c.ctx, name); err != nil {
+			c.Fail(err)
+			return nil
+		}
+		c.topics[name] = topic
+	}
+	c.lastTopic = topic
+	return topic
+}
+
+// Rekey sends a record to a later stage. A nil value is a tombstone.
+func (c *Call) Rekey(to *Input, key, value []byte, headers []kgo.RecordHeader, at int64) {
+	e := envelope{kind: envelopeValue, time: at, value: value}
+	if value == nil {
+		e.kind = envelopeTombstone
+	}
+	c.scratch = e.append(c.scratch[:0])
+	c.send(c.task.rekeyTopics[to], &Output{Key: key, Value: c.scratch, Headers: headers, Timestamp: Never, Partition: AnyPartition})
+}

@@ -1,0 +1,152 @@
+package task
+
+import (
+	"fmt"
+	"math"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/lockstep-streams/lockstep/internal/fetch"
+)
+
+const (
+	// batchOverhead is the most that a batch and one record in it take beside the record's key, value and headers.
+	batchOverhead = 100
+	// recordOverhead is the memory that a record takes, beside its bytes, until its transaction has ended.
+	recordOverhead = 240
+
+	// AnyPartition leaves the choice of partition to the key.
+	AnyPartition int32 = math.MinInt32
+)
+
+// Topic is what the brokers say of a topic that a task writes to.
+type Topic struct {
+	Name       string
+	Partitions atomic.Int32
+	MaxBytes   int
+	Compacted  bool
+	// How far a record's timestamp may be from the broker's clock.
+	MaxBefore, MaxAfter int64
+}
+
+func (t *Topic) checkSize(size int) error {
+	if size+batchOverhead > t.MaxBytes {
+		return fmt.Errorf("%d bytes is more than the %d that topic %s takes (max.message.bytes)", size, max(0, t.MaxBytes-batchOverhead), t.Name)
+	}
+	return nil
+}
+
+// timestampMargin allows for the time between a call and its commit.
+const timestampMargin = 30_000
+
+func (t *Topic) checkTimestamp(at int64, now time.Time) error {
+	age := now.UnixMilli() - at
+	if at < 0 || -age > t.MaxAfter || age > t.MaxBefore-min(timestampMargin, t.MaxBefore/2) {
+		return fmt.Errorf("topic %s does not take the timestamp %s (message.timestamp.before.max.ms, message.timestamp.after.max.ms)", t.Name, formatTime(at))
+	}
+	return nil
+}
+
+func formatTime(at int64) string { return time.UnixMilli(at).UTC().Format(time.RFC3339Nano) }
+
+// Output is a record that a call emits.
+type Output struct {
+	Key, Value []byte // nil is null
+	Headers    []kgo.RecordHeader
+	Timestamp  int64 // Never stands for the time of the commit
+	Partition  int32
+}
+
+// outputs is a list of records, packed.
+type outputs struct {
+	data  []byte
+	items []outputItem
+}
+
+type outputItem struct {
+	topic                           *Topic
+	timestamp                       int64
+	partition                       int32
+	keySize, valueSize, headersSize int32 // negative is null
+}
+
+func sizeOf(b []byte) int32 {
+	if b == nil {
+		return -1
+	}
+	return int32(len(b))
+}
+
+// add appends a record, unless it is too large for the topic.
+func (o *outputs) add(topic *Topic, r *Output) error {
+	start := len(o.data)
+	o.data = append(append(o.data, r.Key...), r.Value...)
+	item := outputItem{topic: topic, timestamp: r.Timestamp, partition: r.Partition, keySize: sizeOf(r.Key), valueSize: sizeOf(r.Value)}
+	if len(r.Headers) > 0 {
+		before := len(o.data)
+		o.data = fetch.AppendHeaders(o.data, r.Headers)
+		item.headersSize = int32(len(o.data) - before)
+	}
+	if err := topic.checkSize(len(o.data) - start); err != nil {
+		o.data = o.data[:start]
+		return err
+	}
+	o.items = append(o.items, item)
+	return nil
+}
+
+// log appends a changelog record, whose size was checked when it was written.
+func (o *outputs) log(topic *Topic, partition int32, key, value []byte) {
+	o.data = append(append(o.data, key...), value...)
+	o.items = append(o.items, outputItem{topic: topic, timestamp: Never, partition: partition, keySize: sizeOf(key), valueSize: sizeOf(value)})
+}
+
+func (o *outputs) cost() int { return len(o.data) + len(o.items)*recordOverhead }
+
+func (o *outputs) reset() { o.data, o.items = o.data[:0], o.items[:0] }
+
+// records appends the list to dst. The records alias it.
+func (o *outputs) records(dst []kgo.Record, now time.Time) []kgo.Record {
+	data := o.data
+	cut := func(size int32) (b []byte) {
+		switch {
+		case size == 0:
+			b = []byte{}
+		case size > 0:
+			b, data = data[:size:size], data[size:]
+		}
+		return b
+	}
+	for i := range o.items {
+		item := &o.items[i]
+		dst = append(dst, kgo.Record{})
+		r := &dst[len(dst)-1]
+		r.Topic, r.Partition, r.Timestamp = item.topic.Name, item.partition, now
+		r.Key = cut(item.keySize)
+		r.Value = cut(item.valueSize)
+		if item.headersSize > 0 {
+			r.Headers = fetch.ReadHeaders(cut(item.headersSize))
+		}
+		if item.timestamp != Never {
+			r.Timestamp = time.UnixMilli(item.timestamp)
+		}
+	}
+	return dst
+}
+
+// Partitioner hashes keys as Kafka's Java producer does. It belongs to one goroutine.
+type Partitioner struct {
+	hash  kgo.TopicPartitioner
+	probe kgo.Record
+}
+
+// Partition returns the partition of a key that is not null.
+func (p *Partitioner) Partition(key []byte, partitions int32) int32 {
+	if p.hash == nil {
+		p.hash = kgo.StickyKeyPartitioner(nil).ForTopic("")
+	}
+	p.probe.Key = key
+	return int32(p.hash.Partition(&p.probe, int(partitions)))
+}

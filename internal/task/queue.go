@@ -1,0 +1,173 @@
+package task
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"fmt"
+
+	"github.com/google/btree"
+
+	"github.com/lockstep-streams/lockstep/internal/deadletter"
+	"github.com/lockstep-streams/lockstep/internal/state"
+)
+
+// TimeSize is the length of an encoded time.
+const TimeSize = 8
+
+// AppendTime appends a time in a form that sorts as times do.
+func AppendTime(dst []byte, at int64) []byte {
+	return binary.BigEndian.AppendUint64(dst, uint64(at)^1<<63)
+}
+
+// ReadTime undoes AppendTime.
+func ReadTime(b []byte) int64 { return int64(binary.BigEndian.Uint64(b) ^ 1<<63) }
+
+// headSize is how many of a queue's earliest keys are held in memory.
+const headSize = 256
+
+// queue finds a Queue's earliest entry without a scan for each.
+//
+// head holds every key below bound, and perhaps some that were since deleted or undone: the table has the last word.
+// Scans start at bound, so they never walk again over the tombstones of what has fired.
+type queue struct {
+	*Queue
+	table *state.Table
+	fire  Fire
+	head  *btree.BTreeG[string]
+	bound string
+	whole bool  // head holds every key
+	due   int64 // no entry is due earlier; Forever if there is none
+}
+
+func (q *queue) note(key []byte) {
+	q.due = min(q.due, ReadTime(key)+q.Delay)
+	if !q.whole && string(key) >= q.bound {
+		return
+	}
+	if q.head.ReplaceOrInsert(string(key)); q.head.Len() > 2*headSize {
+		q.bound, _ = q.head.DeleteMax()
+		q.whole = false
+	}
+}
+
+// first returns the earliest entry, or a nil key, and makes due exact. It must be called between calls.
+func (q *queue) first() (key, value []byte, err error) {
+	for {
+		least, ok := q.head.Min()
+		if !ok && q.whole {
+			q.due = Forever
+			return nil, nil, nil
+		} else if !ok {
+			if err := q.refill(); err != nil {
+				return nil, nil, err
+			}
+			continue
+		}
+		key = []byte(least)
+		value, found, err := q.table.Get(key)
+		if err != nil || found {
+			q.due = ReadTime(key) + q.Delay
+			return key, value, err
+		}
+		q.head.DeleteMin()
+	}
+}
+
+func (q *queue) refill() error {
+	q.whole = true
+	return q.table.Scan([]byte(q.bound), nil, func(key, _ []byte) bool {
+		if q.head.Len() == headSize {
+			q.bound, q.whole = string(key), false
+		} else {
+			q.head.ReplaceOrInsert(string(key))
+		}
+		return q.whole
+	})
+}
+
+func (c *Call) queueKey(at int64, key []byte) []byte {
+	c.scratch = append(AppendTime(c.scratch[:0], at), key...)
+	return c.scratch
+}
+
+// Enqueue puts an entry into a queue, in place of any with the same time and key.
+func (c *Call) Enqueue(q *Queue, at int64, key, value []byte) {
+	full := c.queueKey(at, key)
+	if table := c.table(q.Table); table != nil && c.fits(q.Table, full, value) {
+		table.Put(full, value)
+		c.task.queues[q.Slot].note(full)
+	}
+}
+
+// Requeue changes the value of an entry that is known to be in the queue.
+func (c *Call) Requeue(q *Queue, at int64, key, value []byte) {
+	c.Put(q.Table, c.queueKey(at, key), value)
+}
+
+// Queued reads an entry of a queue.
+func (c *Call) Queued(q *Queue, at int64, key []byte) ([]byte, bool) {
+	return c.Get(q.Table, c.queueKey(at, key))
+}
+
+// Dequeue removes an entry, which will then not fire.
+func (c *Call) Dequeue(q *Queue, at int64, key []byte) { c.Delete(q.Table, c.queueKey(at, key)) }
+
+func (t *Task) clock(q *queue) int64 {
+	if q.Wall {
+		return t.wallClock
+	}
+	return t.watermark
+}
+
+// dueQueue returns the queue whose entry seems to be due first, or nil.
+func (t *Task) dueQueue() (first *queue) {
+	for _, q := range t.queues {
+		if q.due <= t.clock(q) && q.due != Forever && (first == nil || q.due < first.due) {
+			first = q
+		}
+	}
+	return first
+}
+
+// fire runs one call for the queue's earliest entry, unless that turns out to be due later than it seemed.
+func (t *Task) fire(ctx context.Context, q *queue) error {
+	seemed := q.due
+	full, value, err := q.first()
+	if err != nil || q.due != seemed {
+		return err
+	}
+	value = bytes.Clone(value)
+	at, key := ReadTime(full), full[TimeSize:]
+	if q.Wall {
+		t.call.begin(ctx, t.watermark, t.watermark)
+	} else {
+		t.call.begin(ctx, at, q.due)
+	}
+	run := func(discard bool) error {
+		q.table.Delete(full)
+		return t.invoke(func() error { return q.fire(ctx, at, key, value, discard) })
+	}
+	t.call.firing = q.Queue
+	t.call.counts.Fired++
+	if err := run(false); err != nil {
+		place := fmt.Sprintf("%s, for key %.64q at %s", q.Owner, key, formatTime(at))
+		if bury, err := t.judge(ctx, err, place); !bury {
+			return err
+		}
+		letter := deadletter.Letter{Timer: q.Name, Timestamp: at}
+		if err := t.bury(letter, &Output{Key: key, Value: value}, err); err != nil {
+			return err
+		}
+		if err := run(true); err != nil {
+			return fmt.Errorf("%s: %w", place, err)
+		}
+	}
+	t.finish(nil, 0)
+	if least, _ := q.head.Min(); least == string(full) {
+		if _, again, _ := q.table.Get(full); !again {
+			q.head.DeleteMin()
+		}
+	}
+	return nil
+}

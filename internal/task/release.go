@@ -1,0 +1,93 @@
+package task
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/lockstep-streams/lockstep/internal/names"
+	"github.com/lockstep-streams/lockstep/internal/state"
+)
+
+// retiredShape marks a table whose keys are still being deleted.
+const retiredShape = "retired"
+
+// retireStep is how many keys of a retired table one step deletes.
+const retireStep = 256
+
+// Retires reports whether the plan drops an input topic on purpose.
+func (p *Plan) Retires(job, topic string) bool {
+	return slices.ContainsFunc(p.Retired, func(name string) bool {
+		return topic == name || topic == names.Repartition(job, name) || topic == names.Redrive(job, name)
+	})
+}
+
+// owner is the name that the user gave to what a table is part of.
+func owner(table string) string {
+	name, _, _ := strings.Cut(table, "/")
+	return name
+}
+
+// CheckRelease refuses a build that would misread, or silently abandon, what an earlier one committed.
+func (p *Plan) CheckRelease(job string, stage *Stage, last state.Commit) error {
+	for _, in := range last.Inputs {
+		read := slices.ContainsFunc(stage.Inputs, func(s *Input) bool { return s.Topic(job) == in.Topic })
+		if !read && in.Topic != names.Redrive(job, stage.Name) && !p.Retires(job, in.Topic) {
+			return DroppedInput(in.Topic)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(last.Tables)) {
+		i := slices.IndexFunc(stage.Tables, func(t *Table) bool { return t.Name == name })
+		switch shape := last.Tables[name]; {
+		case i < 0 && shape != retiredShape && !slices.Contains(p.Retired, owner(name)):
+			return fmt.Errorf("stage %s has state under the name %q, which this build lacks: roll back, or call job.Retire(%[2]q) to delete it", stage.Name, owner(name))
+		case i >= 0 && stage.Tables[i].Shape != shape:
+			return fmt.Errorf("%q is stored as %q, and this build would read it as %q: roll back, or give it a new name and call job.Retire(%[1]q)", owner(name), shape, stage.Tables[i].Shape)
+		}
+	}
+	return nil
+}
+
+// DroppedInput is the refusal of a build that no longer reads a topic.
+func DroppedInput(topic string) error {
+	return fmt.Errorf("the job has read topic %s, which this build does not: roll back, or call job.Retire(%[1]q) if that is meant", topic)
+}
+
+func (t *Task) openRetired() error {
+	for _, name := range slices.Sorted(maps.Keys(t.env.Start.Tables)) {
+		if _, kept := t.commit.Tables[name]; !kept {
+			table, err := t.store.Table(name)
+			if err != nil {
+				return err
+			}
+			t.retiring, t.commit.Tables[name] = append(t.retiring, table), retiredShape
+		}
+	}
+	return nil
+}
+
+// retire deletes some keys of a retired table. Only when it is empty is its name free again.
+func (t *Task) retire() error {
+	table, left := t.retiring[0], retireStep
+	err := table.Scan(t.retireFrom, nil, func(key, _ []byte) bool {
+		table.Delete(key)
+		t.retireFrom = append(t.retireFrom[:0], key...)
+		left--
+		return left > 0
+	})
+	if err != nil {
+		return err
+	}
+	t.finish(nil, 0)
+	if left > 0 {
+		t.mu.Lock()
+		if !t.halted {
+			delete(t.commit.Tables, table.Name())
+		}
+		t.mu.Unlock()
+		t.retiring, t.retireFrom = t.retiring[1:], nil
+		t.finish(nil, 0)
+	}
+	return nil
+}

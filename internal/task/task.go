@@ -1,0 +1,326 @@
+package task
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/google/btree"
+
+	"github.com/lockstep-streams/lockstep/internal/deadletter"
+	"github.com/lockstep-streams/lockstep/internal/names"
+	"github.com/lockstep-streams/lockstep/internal/state"
+)
+
+// Env is what a task runs on.
+type Env struct {
+	Job       string
+	Plan      *Plan
+	Stage     *Stage
+	Partition int32
+
+	Copy *state.Copy
+	// Start is the last commit, whose number is zero for a new task. Its inputs are the stage's, in order,
+	// followed by the redrive topic if there is one. Feeds and Senders go with them.
+	Start   state.Commit
+	Feeds   []Feed
+	Senders []int32 // for a re-key, the number of tasks that send to it
+	// Restate asks for a commit even if nothing happens, since Start is not what Kafka holds.
+	Restate bool
+
+	Changelog *Topic
+	// Topic describes a topic to write to. Its errors carry a verdict.
+	Topic  func(ctx context.Context, name string) (*Topic, error)
+	Lookup func(g *Global, key []byte) (value []byte, found bool, err error)
+	Now    func() time.Time
+	// Finished hears that there is work to seal, and by how many bytes it has grown. It must not block.
+	Finished func(bytes int)
+	Logger   *slog.Logger
+
+	DeadLetters  bool // a bad record is dead-lettered, and does not stop the job
+	Idle         bool // inputs may go idle
+	MaxCallBytes int
+}
+
+// Task is one incarnation of a task: it lives from a takeover until the task is given up or a commit fails.
+type Task struct {
+	env         Env
+	stage       *Stage
+	store       *state.Store
+	tables      []*state.Table
+	retiring    []*state.Table
+	queues      []*queue
+	inputs      []*input
+	rekeyTopics map[*Input]string
+	timedRekeys []string
+	call        Call
+
+	now               time.Time // as of the last look
+	stride, untilLook int
+	wallClock         int64
+	forwardAt         time.Time
+	sending           int64 // the watermark that the current call forwards
+	late              uint64
+	awaited           *input // the input that the others wait for
+	retry             *backoff.ExponentialBackOff
+	retryAt           time.Time
+	retryCause        error
+	retireFrom        []byte
+
+	calls  atomic.Uint64 // odd while the user's code runs
+	behind atomic.Bool
+
+	// mu guards the finished work. The task's goroutine alone changes commit's inputs and the two times, so it reads
+	// them without the lock.
+	mu                   sync.Mutex
+	halted               bool
+	work                 *Work // nil if there is none
+	commit               state.Commit
+	watermark, forwarded int64
+	lastTime             int64
+	unsavedSince         time.Time
+	lastRecord           []byte // the value of the last commit record
+}
+
+// New prepares a task. It must be halted in the end.
+func New(env Env) (*Task, error) {
+	t := &Task{
+		env: env, stage: env.Stage, store: env.Copy.NewStore(), commit: env.Start, rekeyTopics: map[*Input]string{},
+		now: env.Now(), stride: 1, wallClock: Never, sending: Never, lastTime: Never,
+		watermark: orNever(env.Start.Watermark), forwarded: orNever(env.Start.Forwarded),
+	}
+	t.call = Call{task: t, topics: map[string]*Topic{}, buffers: Buffers{Key: []byte{}, Value: []byte{}}}
+	if err := t.openTables(); err != nil {
+		t.store.Close()
+		return nil, err
+	}
+	t.openInputs()
+	for _, to := range t.stage.Rekeys {
+		if t.rekeyTopics[to] = to.Topic(env.Job); to.Stage.Timed {
+			t.timedRekeys = append(t.timedRekeys, to.Topic(env.Job))
+		}
+	}
+	if env.Restate || env.Start.Number == 0 {
+		t.finish(nil, 0)
+	}
+	return t, nil
+}
+
+func orNever(at *int64) int64 {
+	if at == nil {
+		return Never
+	}
+	return *at
+}
+
+func (t *Task) openTables() error {
+	t.commit.Stage, t.commit.Tables = t.stage.Name, map[string]string{}
+	for _, spec := range t.stage.Tables {
+		table, err := t.store.Table(spec.Name)
+		if err != nil {
+			return err
+		}
+		t.tables, t.commit.Tables[spec.Name] = append(t.tables, table), spec.Shape
+	}
+	for _, spec := range t.stage.Queues {
+		q := &queue{Queue: spec, table: t.tables[spec.Index], fire: spec.NewFire(&t.call), head: btree.NewOrderedG[string](16)}
+		if _, _, err := q.first(); err != nil {
+			return err
+		}
+		t.queues = append(t.queues, q)
+	}
+	return t.openRetired()
+}
+
+func (t *Task) openInputs() {
+	t.commit.Inputs = slices.Clone(t.commit.Inputs)
+	for i := range t.commit.Inputs {
+		at := &t.commit.Inputs[i]
+		in := &input{at: at, feed: t.env.Feeds[i], end: Forever, endAt: Forever, handledTo: Never, lastSeen: at.Offset, activeAt: t.now}
+		marks := 0
+		if i < len(t.stage.Inputs) {
+			in.Input = t.stage.Inputs[i]
+			in.reader = in.NewReader(&t.call)
+			if t.stage.Timed && !in.Lookup {
+				marks = max(1, int(t.env.Senders[i]), len(at.Marks))
+			}
+		}
+		at.Marks = slices.Concat(at.Marks, slices.Repeat([]int64{Never}, marks))[:marks]
+		if in.keepsTime() {
+			in.mark = slices.Min(at.Marks)
+		}
+		t.inputs = append(t.inputs, in)
+	}
+}
+
+// Step does one bounded piece of work, and reports whether there may be more. After false, wait for a feed or for
+// the time that [Task.Wait] names. An error ends the task; the work finished before it may still be committed.
+func (t *Task) Step(ctx context.Context) (more bool, err error) {
+	if t.untilLook--; t.untilLook < 0 {
+		t.look()
+	}
+	if more, err = t.step(ctx); more || err != nil {
+		return more, err
+	}
+	t.look() // The clocks may have made something due.
+	return t.step(ctx)
+}
+
+func (t *Task) step(ctx context.Context) (bool, error) {
+	if t.retryCause != nil && t.now.Before(t.retryAt) {
+		return false, nil
+	}
+	if len(t.retiring) > 0 {
+		return true, t.retire()
+	}
+	in, err := t.pick()
+	if err != nil {
+		return false, err
+	}
+	if t.stage.Timed {
+		t.advance()
+	}
+	switch q := t.dueQueue(); {
+	case q != nil:
+		return true, t.fire(ctx, q)
+	case t.owesWatermark() && (!t.now.Before(t.forwardAt) || t.atEnd()):
+		return true, t.forward(ctx)
+	case in == nil:
+		return false, nil
+	case in.sender >= 0:
+		if in.keepsTime() {
+			t.raise(in, in.sender, in.message.Time)
+		}
+		t.finish(in, in.record.Offset+1)
+		in.record, in.loaded = nil, false
+		return true, nil
+	}
+	return true, t.handle(ctx, in)
+}
+
+// invoke runs the user's code, and returns the call's failure.
+func (t *Task) invoke(f func() error) (err error) {
+	t.calls.Add(1)
+	returned := false
+	defer func() {
+		t.calls.Add(1)
+		if !returned {
+			err = panicked(recover())
+		}
+		// What stuck to the call came first, and is the likely cause of whatever the handler returned.
+		if stuck := t.call.err; stuck != nil && (err == nil || VerdictOf(stuck) >= VerdictOf(err)) {
+			err = stuck
+		}
+		t.call.err = nil
+	}()
+	err = f()
+	returned = true
+	return err
+}
+
+// judge undoes a failed call, and reports whether to dead-letter it. If not, a nil error means that it will be retried.
+func (t *Task) judge(ctx context.Context, cause error, place string) (bury bool, err error) {
+	t.call.undo()
+	switch verdict := VerdictOf(cause); {
+	case ctx.Err() != nil:
+		return false, ctx.Err() // Being cancelled is neither success nor the record's fault.
+	case verdict == Passing:
+		if t.retryCause == nil {
+			t.retry = &backoff.ExponentialBackOff{InitialInterval: 50 * time.Millisecond, Multiplier: 2, MaxInterval: 10 * time.Second}
+		}
+		pause := t.retry.NextBackOff()
+		t.now = t.env.Now()
+		t.retryAt, t.retryCause = t.now.Add(pause), fmt.Errorf("%s: %w", place, cause)
+		t.env.Logger.Warn("retrying", "error", t.retryCause, "in", pause)
+		return false, nil
+	case verdict == Fatal:
+		return false, fmt.Errorf("%s: %w", place, cause)
+	case verdict == Bad && !t.env.DeadLetters:
+		return false, fmt.Errorf("%s: %w; mend the job, or run it with --on-error dlq to set the record aside", place, cause)
+	}
+	return true, nil
+}
+
+// bury adds a dead letter to the call. If the original is too large to keep, the letter only points to it.
+func (t *Task) bury(letter deadletter.Letter, r *Output, cause error) error {
+	c := &t.call
+	letter.Stage, letter.Partition, letter.Error, letter.FailedAt = t.stage.Name, t.env.Partition, cause.Error(), t.env.Now().UTC()
+	topic, err := t.env.Topic(c.ctx, names.DeadLetters(t.env.Job))
+	if err != nil {
+		return err
+	}
+	r.Headers, r.Timestamp, r.Partition = letter.Attach(r.Headers), Never, t.env.Partition%topic.Partitions.Load()
+	if c.out.add(topic, r) != nil {
+		letter.Omitted, r.Key, r.Value = true, nil, nil
+		r.Headers = letter.Attach(nil)
+		if err := c.out.add(topic, r); err != nil {
+			return fmt.Errorf("writing a dead letter: %w", err)
+		}
+	}
+	c.counts.Dead++
+	return nil
+}
+
+// SetEnd makes an input stop at the given offset, which was its end at the given time.
+func (t *Task) SetEnd(input int, offset int64, at time.Time) {
+	t.inputs[input].end, t.inputs[input].endAt = offset, at.UnixMilli()
+}
+
+func (t *Task) atEnd() bool {
+	return !slices.ContainsFunc(t.inputs, func(in *input) bool { return !in.atEnd() })
+}
+
+// Done reports, after Step has returned false, whether the task has reached its ends and has nothing left to do.
+// Its finished work may still await a commit.
+func (t *Task) Done() bool { return t.atEnd() && t.retryCause == nil }
+
+// Wait says, after Step has returned false, when to call it again at the latest (zero is never), and what holds
+// the task up, unless it has simply handled all that there is.
+func (t *Task) Wait() (until time.Time, reason string) {
+	if t.retryCause != nil {
+		return t.retryAt, "retrying: " + t.retryCause.Error()
+	}
+	for _, in := range t.inputs {
+		if !in.atEnd() && in.at.Offset >= in.ends.Stable && in.ends.Stable < in.ends.High {
+			reason = fmt.Sprintf("an open transaction at offset %d of %s[%d]", in.ends.Stable, in.at.Topic, t.env.Partition)
+		}
+	}
+	if t.awaited != nil {
+		reason = fmt.Sprintf("the backlog of %s[%d], which may hold earlier records", t.awaited.at.Topic, t.env.Partition)
+	}
+	return t.nextTick(), reason
+}
+
+// Inspect runs f as a call that is then undone. It must be called between steps.
+func (t *Task) Inspect(ctx context.Context, f func(*Call)) error {
+	t.call.begin(ctx, t.watermark, t.watermark)
+	defer t.call.undo()
+	return t.invoke(func() error {
+		f(&t.call)
+		return nil
+	})
+}
+
+// Trim gives back cache that the task may no longer hold.
+func (t *Task) Trim() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.halted {
+		t.store.Trim()
+	}
+}
+
+// Halt stops the task at once: a call in progress will count for nothing. The work finished so far can still be sealed.
+func (t *Task) Halt() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.halted {
+		t.halted = true
+		t.store.Close()
+	}
+}

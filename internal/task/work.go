@@ -1,0 +1,160 @@
+package task
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/lockstep-streams/lockstep/internal/state"
+)
+
+const (
+	// checkpointEvery bounds the age of writes that are in Kafka and not in Pebble. Between checkpoints, a key that
+	// is written again costs Pebble nothing.
+	checkpointEvery = 5 * time.Second
+	// chargeStep is by how much finished work grows before the worker hears of it.
+	chargeStep = 16 << 10
+)
+
+// Counts are what happened in a piece of work.
+type Counts struct{ In, Out, Fired, Dead, Late, Hits, Misses uint64 }
+
+// Work is what a task finished between two seals.
+type Work struct {
+	// Number is the commit's number. It is zero if the work is only a checkpoint of the commit before.
+	Number  uint64
+	Inputs  []state.Input
+	Counts  Counts
+	Charged int // the sum of what [Env.Finished] was told
+	// Checkpoint, if there is one, is to be saved once the commit has succeeded.
+	Checkpoint *state.Checkpoint
+
+	out  outputs
+	cost int
+}
+
+var idleWork = sync.Pool{New: func() any { return new(Work) }}
+
+// Records appends the work's outputs and changelog records to dst. The last is the commit record. They are valid
+// until Release.
+func (w *Work) Records(dst []kgo.Record, now time.Time) []kgo.Record { return w.out.records(dst, now) }
+
+// Len is the number of the work's records.
+func (w *Work) Len() int { return len(w.out.items) }
+
+// Release lets the work's memory be used again.
+func (w *Work) Release() {
+	w.out.reset()
+	*w = Work{out: w.out}
+	idleWork.Put(w)
+}
+
+// finish turns the current call into finished work, together with an input's new offset if there is one.
+func (t *Task) finish(in *input, offset int64) {
+	c := &t.call
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.halted {
+		c.undo()
+		return
+	}
+	fresh := t.work == nil
+	if fresh {
+		t.work = idleWork.Get().(*Work)
+	}
+	w := t.work
+	records, bytes := t.store.Accept()
+	w.cost += c.out.cost() + bytes + records*recordOverhead
+	w.out.data, w.out.items = append(w.out.data, c.out.data...), append(w.out.items, c.out.items...)
+	t.count(&w.Counts)
+	if in != nil {
+		in.at.Offset = offset
+	}
+	if c.counts.In > 0 {
+		t.lastTime = in.record.Timestamp
+	}
+	if in == nil || c.counts.In > 0 {
+		t.retryCause = nil
+	}
+	t.forwarded = max(t.forwarded, t.sending)
+	c.end()
+	if grown := max(0, w.cost-w.Charged); fresh || grown >= chargeStep {
+		w.Charged += grown
+		t.env.Finished(grown)
+	}
+}
+
+func (t *Task) count(sum *Counts) {
+	c := &t.call.counts
+	sum.In, sum.Out, sum.Fired, sum.Dead, sum.Late = sum.In+c.In, sum.Out+c.Out, sum.Fired+c.Fired, sum.Dead+c.Dead, sum.Late+t.late
+	t.late = 0
+	for _, table := range t.tables {
+		sum.Hits, sum.Misses = sum.Hits+table.Hits, sum.Misses+table.Misses
+		table.Hits, table.Misses = 0, 0
+	}
+}
+
+// Seal takes the finished work, or returns nil if there is none and no checkpoint is due. The caller must commit
+// each piece, and save its checkpoint, in the order in which they were sealed.
+func (t *Task) Seal(now time.Time, checkpoint bool) *Work {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	w := t.work
+	if t.work = nil; w != nil {
+		t.log(w)
+		if t.unsavedSince.IsZero() {
+			t.unsavedSince = now
+		}
+	}
+	if t.unsavedSince.IsZero() {
+		return nil
+	}
+	// Queries read Pebble, so a stage that answers them saves every commit.
+	if checkpoint || now.Sub(t.unsavedSince) >= checkpointEvery || t.store.Crowded() || t.stage.Exposed() {
+		if w == nil {
+			w = idleWork.Get().(*Work)
+		}
+		w.Checkpoint, t.unsavedSince = t.store.Checkpoint(t.lastRecord), time.Time{}
+	}
+	return w
+}
+
+// log adds the changelog's records to the work.
+func (t *Task) log(w *Work) {
+	add := func(key, value []byte) { w.out.log(t.env.Changelog, t.env.Partition, key, value) }
+	if t.commit.Number == 0 {
+		add([]byte(state.OriginKey), state.Origin{Partitions: t.commit.Inputs[0].Partitions}.Encode())
+	}
+	t.store.Drain(add)
+	t.commit.Number++
+	t.commit.Watermark, t.commit.Forwarded = unlessNever(t.watermark), unlessNever(t.forwarded)
+	t.lastRecord = t.commit.Encode()
+	add([]byte(state.CommitKey), t.lastRecord)
+	w.Number, w.Inputs = t.commit.Number, slices.Clone(t.commit.Inputs)
+}
+
+func unlessNever(at int64) *int64 {
+	if at == Never {
+		return nil
+	}
+	return &at
+}
+
+// Progress is a look at a task from outside.
+type Progress struct {
+	HasWork   bool   // there is finished work to seal
+	Behind    bool   // the task is working through a backlog
+	Call      uint64 // identifies the call of user code in progress; zero if there is none
+	Watermark int64
+	Timestamp int64 // of the last record handled
+}
+
+// Progress may be called at any time.
+func (t *Task) Progress() Progress {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	calls := t.calls.Load()
+	return Progress{HasWork: t.work != nil, Behind: t.behind.Load(), Call: calls * (calls & 1), Watermark: t.watermark, Timestamp: t.lastTime}
+}
