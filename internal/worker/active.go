@@ -1,0 +1,196 @@
+package worker
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/lockstep-streams/lockstep/internal/fetch"
+	"github.com/lockstep-streams/lockstep/internal/state"
+	"github.com/lockstep-streams/lockstep/internal/task"
+	"github.com/lockstep-streams/lockstep/internal/topics"
+)
+
+const (
+	// ownAllowance is the finished work that a task may always hold, so that a busy one cannot stall a quiet one.
+	ownAllowance = 32 << 10
+	// yieldEvery is after how many steps a busy task lets the committer and other tasks run.
+	yieldEvery = 256
+)
+
+// active is a task that runs here.
+type active struct {
+	*role
+	task    *task.Task
+	copy    *state.Copy
+	cursors []*fetch.Cursor
+	wake    chan struct{}
+
+	charged   atomic.Int64 // bytes of finished work, since the last seal
+	announced atomic.Bool  // the committer knows that there is some
+	atEnd     atomic.Bool
+	leaving   atomic.Bool   // it is halted, and its last work is to be committed
+	retired   chan struct{} // closed once that is done and saved
+	saveTurn  chan struct{} // held while one of its checkpoints awaits saving
+
+	committed atomic.Pointer[[]state.Input]
+	mark      state.Mark // of its last commit record; the committer's
+}
+
+// own takes the task over and runs it until the role ends. It calls settle without waiting for a slow handler.
+func (r *role) own(settle func()) error {
+	began := time.Now()
+	r.await("the global tables to load")
+	select {
+	case <-r.globals.loaded:
+	case <-r.ctx.Done():
+		return nil
+	}
+	r.await("")
+	s, err := r.takeOver()
+	if err != nil {
+		return err
+	}
+	a, err := r.activate(s)
+	if err != nil {
+		return err
+	}
+	r.log.Info("running", "commit", s.commit.Number, "replayed", r.restore.at-r.restore.from, "took", time.Since(began).Round(time.Millisecond))
+	result := make(chan error, 1)
+	go func() {
+		err := errors.New("a handler ended its goroutine")
+		defer func() { result <- err }()
+		defer a.closeCursors()
+		err = a.loop()
+	}()
+	select {
+	case err = <-result:
+		err = a.explain(err)
+		result <- nil
+	case <-r.ctx.Done():
+	}
+	a.task.Halt()
+	r.epoch.retire(a)
+	settle()
+	<-result
+	return err
+}
+
+func (r *role) activate(s start) (*active, error) {
+	changelog, err := persist(r.ctx, r.setback, func() (*task.Topic, error) { return r.catalog.topic(r.ctx, r.stage.changelog.Name) })
+	if err != nil {
+		return nil, err
+	}
+	a := &active{role: r, copy: s.copy, wake: make(chan struct{}, 1), retired: make(chan struct{}), saveTurn: make(chan struct{}, 1)}
+	a.committed.Store(&s.commit.Inputs)
+	env := task.Env{
+		Job: r.config.Job, Plan: r.plan, Stage: r.stage.Stage, Partition: r.id.Partition,
+		Copy: s.copy, Start: s.commit, Senders: r.stage.senders, Restate: s.restate,
+		Changelog: changelog, Topic: r.catalog.topic, Lookup: r.globals.lookup, Now: time.Now, Finished: a.finished, Logger: r.log,
+		DeadLetters: r.config.DeadLetterErrors, Idle: !r.config.UntilEnd, MaxCallBytes: r.budget.finished,
+	}
+	for _, in := range s.commit.Inputs {
+		cursor := r.inputs.Open(fetch.Partition{Topic: in.Topic, TopicID: in.TopicID, Index: r.id.Partition}, in.Offset, a.wake)
+		a.cursors, env.Feeds = append(a.cursors, cursor), append(env.Feeds, cursor)
+	}
+	if a.task, err = task.New(env); err != nil {
+		a.closeCursors()
+		return nil, err
+	}
+	r.enter(phaseRunning)
+	r.running.Store(a)
+	r.epoch.add(a)
+	return a, nil
+}
+
+func (a *active) closeCursors() {
+	for _, cursor := range a.cursors {
+		cursor.Close()
+	}
+}
+
+// finished implements [task.Env.Finished].
+func (a *active) finished(bytes int) {
+	a.charged.Add(int64(bytes))
+	full := a.epoch.unsealed.Add(int64(bytes)) >= a.epoch.limit.Load()
+	if !a.announced.Swap(true) || full || bytes == 0 {
+		signal(a.epoch.wake)
+	}
+}
+
+// loop steps the task until the role ends or the task fails.
+func (a *active) loop() error {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		endsChanged := a.ending.limit(a)
+		if err := a.work(endsChanged); err != nil {
+			return err
+		}
+		if a.ending != nil && a.task.Done() && !a.atEnd.Swap(true) {
+			signal(a.epoch.wake)
+		}
+		a.task.Trim()
+		until, reason := a.task.Wait()
+		a.await(reason)
+		if timer.Stop(); !until.IsZero() {
+			timer.Reset(time.Until(until))
+		}
+		select {
+		case <-a.wake:
+		case <-timer.C:
+		case <-endsChanged:
+		case <-a.ctx.Done():
+			return nil
+		}
+	}
+}
+
+// work steps the task for as long as it has something to do, pausing between calls while too much awaits a commit.
+func (a *active) work(interrupt <-chan struct{}) error {
+	for steps := 1; a.ctx.Err() == nil; steps++ {
+		if more, err := a.task.Step(a.ctx); !more || err != nil {
+			return err
+		}
+		if a.charged.Load() > ownAllowance && a.epoch.full() {
+			a.epoch.awaitRoom(a.role)
+		}
+		if steps%yieldEvery == 0 {
+			a.await("")
+			runtime.Gosched()
+			select {
+			case <-interrupt:
+				interrupt = a.ending.limit(a)
+			default:
+			}
+		}
+	}
+	return a.ctx.Err()
+}
+
+// explain turns an input that cannot be read further into a refusal.
+func (a *active) explain(err error) error {
+	feed, ok := errors.AsType[*task.FeedError](err)
+	switch {
+	case !ok:
+		return err
+	case errors.Is(err, fetch.ErrTopicGone):
+		return a.topicReplaced(feed.Topic)
+	case !errors.Is(err, kerr.OffsetOutOfRange):
+		return fmt.Errorf("task %s: %w", a.id, err)
+	}
+	b, err := persist(a.ctx, a.setback, func() (bounds, error) { return a.boundsOf(a.ctx, topics.Info{Name: feed.Topic}, a.id.Partition) })
+	switch {
+	case err != nil:
+		return err
+	case feed.Offset < b.start:
+		return refuse("offsets %d to %d of %s[%d] were deleted before the job had read them: to accept the loss and go on, run %s",
+			feed.Offset, b.start-1, feed.Topic, a.id.Partition, a.resetCommand("--accept-gap"))
+	}
+	return refuse("the job has read %s[%d] up to offset %d, and it now ends at %d, so it has lost records: to go on from there, run %s",
+		feed.Topic, a.id.Partition, feed.Offset, b.high, a.resetCommand("--accept-gap"))
+}

@@ -1,0 +1,179 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/lockstep-streams/lockstep/internal/coordinator"
+	"github.com/lockstep-streams/lockstep/internal/state"
+	"github.com/lockstep-streams/lockstep/internal/task"
+	"github.com/lockstep-streams/lockstep/internal/txn"
+)
+
+// batch is what one pass of the committer took from the tasks.
+type batch struct {
+	parts   []part
+	offsets []txn.Offset
+}
+
+// part is one task's share of a batch.
+type part struct {
+	*active
+	work         *task.Work // nil if it had none
+	last         int        // the index of its commit record among the transaction's records
+	atEnd, leave bool       // as of before the seal, so that nothing came after the work
+}
+
+func (p part) commits() bool { return p.work != nil && p.work.Number > 0 }
+
+// seal takes every task's finished work. That of a task that was lost is dropped.
+func (c *committer) seal(e *epoch, now time.Time) (b batch) {
+	view, _ := c.member.View()
+	freed, records := 0, 0
+	for _, a := range e.snapshot() {
+		p := part{active: a, atEnd: a.atEnd.Load(), leave: a.leaving.Load()}
+		a.announced.Store(false)
+		lost := view.Owned[a.id].Tenure != a.tenure
+		if lost {
+			a.task.Halt() // Nothing may follow work that was dropped.
+		}
+		if p.work = a.task.Seal(now, p.leave); p.work != nil {
+			freed += p.work.Charged
+			a.charged.Add(-int64(p.work.Charged))
+		}
+		if lost {
+			p.work, p.atEnd = nil, false
+		}
+		if p.work != nil || p.leave || p.atEnd && !a.done.Load() {
+			b.parts = append(b.parts, p)
+		}
+		if p.commits() {
+			records += p.work.Len()
+		}
+	}
+	e.makeRoom(freed)
+
+	c.records = slices.Grow(c.records[:0], records)
+	for i := range b.parts {
+		if p := &b.parts[i]; p.commits() {
+			c.records = p.work.Records(c.records, now)
+			p.last = len(c.records) - 1
+			metadata := state.OffsetMetadata(p.work.Number)
+			// All of a task's inputs go in, moved or not: they are what the broker fences the transaction by.
+			for _, in := range p.work.Inputs {
+				b.offsets = append(b.offsets, txn.Offset{Topic: in.Topic, Partition: p.id.Partition, Offset: in.Offset, Metadata: metadata})
+			}
+		}
+	}
+	return b
+}
+
+func (c *committer) commit(e *epoch, b batch) error {
+	began := time.Now()
+	c.unsettled = true
+	outcome, err := c.producer.Commit(e.ctx, txn.Transaction{Offsets: b.offsets, Records: c.records, Seat: c.seats(b), Verify: func() error { return c.verify(b) }})
+	c.metrics.commit(outcome, time.Since(began))
+	if err != nil {
+		c.log.Warn("a commit did not succeed; taking the tasks over again", "outcome", outcome, "error", err)
+		return err
+	}
+	c.unsettled, c.failures, c.rejections = false, 0, 0
+	e.limit.Store(min(e.limit.Load()*5/4, int64(c.budget.finished)))
+	return nil
+}
+
+// seats implements [txn.Transaction.Seat]. The broker checks the generation and never who owns a partition, so a
+// generation may be used only if every task in the batch was kept into it.
+func (c *committer) seats(b batch) func(context.Context, error) (txn.Seat, error) {
+	var used *coordinator.View
+	return func(ctx context.Context, refusal error) (txn.Seat, error) {
+		if refusal != nil {
+			c.member.Refused(used, refusal)
+		}
+		for {
+			view, changed := c.member.View()
+			for _, p := range b.parts {
+				if p.commits() && view.Owned[p.id].Tenure != p.tenure {
+					return txn.Seat{}, fmt.Errorf("task %s was lost before its work could commit", p.id)
+				}
+			}
+			if refusal == nil || view.Generation != used.Generation || view.MemberID != used.MemberID {
+				used = view
+				return txn.Seat{MemberID: view.MemberID, Generation: view.Generation}, nil
+			}
+			select {
+			case <-changed:
+			case <-c.refusal.Done():
+				return txn.Seat{}, refusal // The member may be what has stopped.
+			case <-ctx.Done():
+				return txn.Seat{}, refusal
+			}
+		}
+	}
+}
+
+// verify forbids a commit into a changelog that is shorter than the task knows it to be, and one whose place in
+// the changelog the broker did not tell.
+func (c *committer) verify(b batch) error {
+	for _, p := range b.parts {
+		if p.commits() && c.records[p.last].Offset < p.position.Load() {
+			return fmt.Errorf("changelog %s took a record at offset %d, and had reached %d", p.stage.changelog.Partition(p.id.Partition), c.records[p.last].Offset, p.position.Load())
+		}
+	}
+	return nil
+}
+
+// conclude notes what a batch committed, and has its checkpoints saved.
+func (c *committer) conclude(e *epoch, b batch) {
+	for _, p := range b.parts {
+		if p.commits() {
+			record, inputs := &c.records[p.last], p.work.Inputs
+			p.mark = state.MarkOf(record.Offset, record.Key, record.Value)
+			p.position.Store(record.Offset + 1)
+			p.committed.Store(&inputs)
+			c.metrics.count(p.id.Stage, p.work.Counts)
+			c.purgeable.note(p.stage, p.id.Partition, inputs)
+		}
+		s := save{active: p.active, mark: p.mark, retire: p.leave}
+		if p.work != nil {
+			s.checkpoint = p.work.Checkpoint
+			p.work.Release()
+		}
+		if p.leave {
+			e.remove(p.active)
+		}
+		if s.checkpoint != nil || s.retire {
+			p.saveTurn <- struct{}{} // A disk that cannot keep up slows the commits, and so the tasks.
+			c.saves <- s
+		}
+		if p.atEnd && !p.done.Swap(true) {
+			signal(c.supervisor.wake)
+		}
+	}
+	clear(c.records)
+}
+
+// save is a checkpoint whose commit has succeeded.
+type save struct {
+	*active
+	checkpoint *state.Checkpoint // may be nil
+	mark       state.Mark
+	retire     bool
+}
+
+// saveAll writes checkpoints to Pebble, in order, while the committer goes on.
+func (c *committer) saveAll() {
+	for s := range c.saves {
+		if s.checkpoint != nil {
+			if err := s.checkpoint.Save(s.mark, time.Now()); err != nil {
+				c.stop(err)
+			}
+		}
+		<-s.saveTurn
+		if s.retire {
+			close(s.retired)
+		}
+	}
+}

@@ -1,0 +1,118 @@
+package worker
+
+import (
+	"context"
+	"math"
+	"sync"
+
+	"github.com/lockstep-streams/lockstep/internal/task"
+	"github.com/lockstep-streams/lockstep/internal/topics"
+)
+
+// maxBatchBytes keeps a batch within what one request may hold, whatever its topic would take.
+const maxBatchBytes = 64 << 20
+
+// catalog knows the job's topics: those that it declared, and those that a handler has emitted to.
+type catalog struct {
+	*worker
+	mu     sync.Mutex
+	topics map[string]*catalogEntry
+}
+
+type catalogEntry struct {
+	info   topics.Info
+	limits *task.Topic // nil if they must be read again
+}
+
+func limitsOf(info topics.Info) *task.Topic {
+	t := &task.Topic{
+		Name: info.Name, MaxBytes: min(info.MaxBytes(), maxBatchBytes), Compacted: info.Compacted(),
+		MaxBefore: math.MaxInt64, MaxAfter: math.MaxInt64,
+	}
+	if info.Settings["message.timestamp.type"] != "LogAppendTime" {
+		t.MaxBefore = info.Number("message.timestamp.before.max.ms", math.MaxInt64)
+		t.MaxAfter = info.Number("message.timestamp.after.max.ms", math.MaxInt64)
+	}
+	t.Partitions.Store(info.Partitions)
+	return t
+}
+
+// learn takes in topics with their settings and, of others, a grown partition count.
+func (c *catalog) learn(found map[string]topics.Info) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for name, info := range found {
+		e := c.topics[name]
+		switch {
+		case e == nil && info.Settings != nil:
+			c.topics[name] = &catalogEntry{info, limitsOf(info)}
+		case e == nil || e.info.ID != info.ID:
+		case e.limits == nil && info.Settings != nil:
+			e.limits = limitsOf(info)
+		case e.limits != nil && info.Partitions > e.limits.Partitions.Load():
+			e.limits.Partitions.Store(info.Partitions)
+		}
+	}
+}
+
+// doubt has every topic's limits read again, since a changed one may be why a commit failed.
+func (c *catalog) doubt() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, e := range c.topics {
+		e.limits = nil
+	}
+}
+
+func (c *catalog) known() map[string]topics.Info {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	known := map[string]topics.Info{}
+	for name, e := range c.topics {
+		known[name] = e.info
+	}
+	return known
+}
+
+func (c *catalog) cached(name string) (limits *task.Topic, known bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e := c.topics[name]; e != nil {
+		return e.limits, true
+	}
+	return nil, false
+}
+
+// topic implements [task.Env.Topic].
+func (c *catalog) topic(ctx context.Context, name string) (*task.Topic, error) {
+	limits, known := c.cached(name)
+	for tries := 0; limits == nil; tries++ {
+		switch {
+		case tries == 2 && known:
+			return nil, c.topicReplaced(name)
+		case tries == 2:
+			return nil, missingTopic("output", name)
+		case tries == 1:
+			sleep(ctx, settleTime)
+		}
+		found, err := topics.Describe(ctx, c.client, name)
+		if final(err) {
+			return nil, task.Judge(task.Fatal, err)
+		} else if err != nil {
+			return nil, task.Judge(task.Passing, err)
+		}
+		c.learn(found.Topics)
+		limits, known = c.cached(name)
+	}
+	return limits, nil
+}
+
+// batchBytes is the largest batch to send to a topic. kgo takes no limit under 512 bytes; should several records
+// then fill a batch past the topic's own, the brokers refuse it and the job stops.
+func (c *catalog) batchBytes(name string) int32 {
+	size := 1 << 20
+	if limits, _ := c.cached(name); limits != nil {
+		size = limits.MaxBytes
+	}
+	return int32(max(size, 512))
+}

@@ -1,0 +1,276 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/lockstep-streams/lockstep/internal/fetch"
+	"github.com/lockstep-streams/lockstep/internal/state"
+	"github.com/lockstep-streams/lockstep/internal/topics"
+)
+
+const (
+	// largeRestore is the distance, in offsets, from which a restore takes a turn and a large buffer.
+	largeRestore = 10_000
+	smallBuffer  = 512 << 10
+	// pullStep is how many records are applied between two looks at the clock.
+	pullStep = 8192
+	// warmWithin is how recently a copy must have been at the end to count as warm.
+	warmWithin = time.Second
+	// saveIdleEvery is how often a copy of a quiet log notes that it is still up to date.
+	saveIdleEvery = time.Minute
+	// blockedAfter is how long a restore lets an open transaction end by itself.
+	blockedAfter = 100 * time.Millisecond
+)
+
+// Why a copy cannot be trusted.
+var (
+	errStale    = errors.New("it is older than the topic keeps deletes")
+	errDiverged = errors.New("it holds records that the topic does not")
+)
+
+// watcher hears how a follower is doing.
+type watcher interface {
+	progressed(p restoreProgress, records int, warm bool)
+	await(reason string)
+}
+
+// follower applies one partition to a local copy: for a restore, a standby or a global table. A copy that cannot
+// prove itself is left as it is, and a new one is built beside it.
+type follower struct {
+	*worker
+	topic   topics.Info
+	source  state.Source
+	bounds  bounds
+	table   string // if the topic is the user's, the table to load it into
+	fetcher *fetch.Fetcher
+	turns   chan struct{}
+	blocked func(ctx context.Context, at time.Time) error // may be nil
+	watcher watcher
+	log     *slog.Logger
+
+	copy     *state.Copy
+	loader   *state.Loader
+	cursor   *fetch.Cursor
+	wake     chan struct{}
+	at       state.Position // as of the start, with CaughtUp kept current
+	probe    fetch.Ends     // on reaching probe.High, the copy has everything from before probe.At
+	savedAt  time.Time
+	progress restoreProgress
+}
+
+func (f *follower) close() {
+	if f.cursor != nil {
+		f.cursor.Close()
+	}
+}
+
+// catchUp reads up to the high watermark in f.bounds, by position, and saves.
+func (f *follower) catchUp(ctx context.Context) error {
+	if f.copy == nil {
+		f.copy = f.db.Find(f.source)
+	}
+	for {
+		if f.copy == nil {
+			f.copy = f.db.Create(f.source, time.Now())
+		}
+		err := f.readToEnd(ctx)
+		if !errors.Is(err, errStale) && !errors.Is(err, errDiverged) {
+			return err
+		}
+		f.log.Warn("rebuilding a local copy", "topic", f.topic.Name, "partition", f.source.Partition, "cause", err)
+		if f.progress.from == f.bounds.start && f.at.Last == nil {
+			return errors.Join(fmt.Errorf("restoring takes longer than the delete.retention.ms of %s", f.topic.Name), f.copy.Drop())
+		}
+		f.copy = nil
+	}
+}
+
+func (f *follower) readToEnd(ctx context.Context) error {
+	f.at = f.copy.Position()
+	f.at.Next = max(f.at.Next, f.bounds.start)
+	f.progress = restoreProgress{from: f.at.Next, at: f.at.Next, to: f.bounds.high}
+	switch {
+	case f.at.Next > f.bounds.high:
+		return errDiverged
+	case f.table != "" && f.at.Last != nil && (f.copy.Position().Next < f.bounds.start || f.at.Next < f.bounds.high && f.tooOld()):
+		return errStale // A user's topic, unlike a changelog, need not end in a record that shows what was missed.
+	}
+	buffer := smallBuffer
+	if f.bounds.high-f.at.Next > largeRestore {
+		f.watcher.progressed(f.progress, 0, false)
+		f.watcher.await("its turn to restore")
+		select {
+		case f.turns <- struct{}{}:
+			defer func() { <-f.turns }()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		buffer = f.budget.restore
+	}
+	f.open()
+	for waitingSince := time.Now(); f.cursor.Position() < f.bounds.high; {
+		if more, err := f.pull(ctx, buffer); err != nil {
+			return f.keepProgress(err)
+		} else if more {
+			waitingSince = time.Now()
+		} else if f.cursor.Position() < f.bounds.high {
+			if err := f.awaitRecords(ctx, waitingSince); err != nil {
+				return f.keepProgress(err)
+			}
+		}
+	}
+	f.watcher.await("")
+	f.watcher.progressed(f.progress, 0, true)
+	return f.save()
+}
+
+// open starts at the copy's last record, to see that the log still holds the same one there.
+func (f *follower) open() {
+	f.close()
+	from := f.at.Next
+	if f.at.Last != nil {
+		from = max(f.at.Last.Offset, f.bounds.start)
+	} else {
+		f.at.CaughtUp = time.Now() // An empty copy has missed nothing.
+	}
+	if f.loader = f.copy.Load(); f.table != "" {
+		f.loader = f.copy.LoadInto(f.table)
+	}
+	f.wake, f.probe, f.progress.since = make(chan struct{}, 1), fetch.Ends{}, time.Now()
+	f.cursor = f.fetcher.Open(f.topic.Partition(f.source.Partition), from, f.wake)
+	f.watcher.await("")
+}
+
+// keepProgress saves what was read before an interruption, so that the next attempt goes on from there.
+func (f *follower) keepProgress(err error) error {
+	if isCancelled(err) && f.loader.Buffered() > 0 {
+		return errors.Join(err, f.save())
+	}
+	return err
+}
+
+func (f *follower) awaitRecords(ctx context.Context, since time.Time) error {
+	select {
+	case <-f.wake:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(max(blockedAfter, min(time.Since(since), time.Second))):
+	}
+	partition := f.topic.Partition(f.source.Partition)
+	if ends := f.cursor.Ends(); ends.At.IsZero() || f.cursor.Position() < ends.Stable || ends.Stable == ends.High {
+		f.watcher.await("records from " + partition.String())
+		return nil
+	}
+	f.watcher.await(fmt.Sprintf("an open transaction at offset %d of %s: see `lockstep transactions %s`", f.cursor.Position(), partition, f.config.Job))
+	if f.blocked == nil {
+		return nil
+	}
+	return f.blocked(ctx, time.Now())
+}
+
+// follow keeps the copy up to date until ctx ends.
+func (f *follower) follow(ctx context.Context) error {
+	ticker := time.NewTicker(warmWithin)
+	defer ticker.Stop()
+	for {
+		more, err := f.pull(ctx, smallBuffer)
+		if err != nil {
+			return f.keepProgress(err)
+		} else if more {
+			continue
+		}
+		if f.loader.Buffered() > 0 || time.Since(f.savedAt) > saveIdleEvery {
+			if err := f.save(); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-f.wake:
+		case <-ticker.C:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// tooOld reports whether a tombstone that the copy has not seen may have been cleaned away. The margin allows for
+// the clocks of brokers.
+func (f *follower) tooOld() bool { return time.Since(f.at.CaughtUp) > f.topic.KeepsDeletes()/10*9 }
+
+// pull applies some of the records that have arrived, and reports whether there may be more.
+func (f *follower) pull(ctx context.Context, buffer int) (more bool, err error) {
+	if ctx.Err() != nil {
+		return false, ctx.Err()
+	}
+	applied := 0
+	for more = true; more && applied < pullStep && f.loader.Buffered() < buffer; {
+		record, err := f.cursor.Next()
+		switch {
+		case errors.Is(err, kerr.OffsetOutOfRange):
+			return false, fmt.Errorf("%s was cut while it was being read", f.topic.Partition(f.source.Partition))
+		case err != nil:
+			return false, fmt.Errorf("reading %s: %w", f.topic.Partition(f.source.Partition), err)
+		case record == nil:
+			more = false
+		case record.Offset < f.at.Next:
+			if state.MarkOf(record.Offset, record.Key, record.Value) != *f.at.Last {
+				return false, errDiverged
+			}
+		case applied == 0 && f.tooOld():
+			// An old copy is fine for as long as it holds the last commit, whose record compaction never removes.
+			return false, errStale
+		default:
+			if err := f.apply(record); err != nil {
+				return false, err
+			}
+			applied++
+		}
+	}
+	f.look(applied)
+	if f.loader.Buffered() >= buffer {
+		err = f.save()
+	}
+	return more, err
+}
+
+func (f *follower) apply(record *fetch.Record) error {
+	if f.table != "" && record.Key == nil {
+		f.trouble.note("a global table's topic has records without a key, which are ignored", "topic", f.topic.Name)
+		return nil
+	}
+	if err := f.loader.Add(record.Offset, record.Key, record.Value); err != nil {
+		return fmt.Errorf("changelog %s at offset %d: %w", f.topic.Partition(f.source.Partition), record.Offset, err)
+	}
+	return nil
+}
+
+// look works out how recently the copy was at the end, and tells the watcher.
+func (f *follower) look(applied int) {
+	position, ends := max(f.cursor.Position(), f.at.Next), f.cursor.Ends()
+	for range 2 {
+		if f.cursor.Position() >= f.probe.High {
+			if f.probe.At.After(f.at.CaughtUp) {
+				f.at.CaughtUp = f.probe.At
+			}
+			f.probe = ends
+		}
+	}
+	f.progress.at, f.progress.to = position, max(f.progress.to, ends.High)
+	warm := position >= f.bounds.high && (position >= ends.Stable || time.Since(f.at.CaughtUp) < warmWithin)
+	f.watcher.progressed(f.progress, applied, warm)
+}
+
+func (f *follower) save() error {
+	f.savedAt = time.Now()
+	err := f.loader.Save(max(f.cursor.Position(), f.at.Next), f.at.CaughtUp)
+	if f.table != "" {
+		f.globals.changed(f.topic.Name)
+	}
+	return err
+}

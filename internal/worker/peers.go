@@ -1,0 +1,135 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/lockstep-streams/lockstep/internal/coordinator"
+)
+
+const (
+	// watchedPeers is how many of its neighbours on the ring a worker watches.
+	watchedPeers = 2
+	peerTimeout  = 2 * time.Second
+	// A process that is dying may still accept a connection, so a peer whose connection broke is tried a few times in quick order.
+	redials, redialPause = 10, 10 * time.Millisecond
+	unreachablePause     = 2 * time.Second
+	// unwatchedAfter is how long a worker waits for a peer to connect, before it says that none has.
+	unwatchedAfter = 5 * time.Second
+
+	// windowsRefused is WSAECONNREFUSED.
+	windowsRefused = syscall.Errno(10061)
+)
+
+// watchPeers keeps a connection to the HTTP ports of some peers, so that a dead process costs no session timeout.
+func (w *worker) watchPeers(ctx context.Context) error {
+	var watches sync.WaitGroup
+	defer watches.Wait()
+	watching := map[coordinator.Peer]context.CancelFunc{}
+	var alone <-chan time.Time
+	for warned := false; ; {
+		view, changed := w.member.View()
+		var peers []coordinator.Peer
+		for _, peer := range view.Peers {
+			// A worker with an instance id asked to keep its seat.
+			if peer.Draining = false; !peer.KeepSeat && peer.Address != "" && len(peers) < watchedPeers {
+				peers = append(peers, peer)
+			}
+		}
+		for peer, cancel := range watching {
+			if !slices.Contains(peers, peer) {
+				cancel()
+				delete(watching, peer)
+			}
+		}
+		for _, peer := range peers {
+			if watching[peer] == nil {
+				watch, cancel := context.WithCancel(ctx)
+				watching[peer] = cancel
+				watches.Go(func() { w.watchPeer(watch, peer) })
+			}
+		}
+		if alone = nil; view.Members > 1 && w.config.InstanceID == "" && !warned {
+			alone = time.After(unwatchedAfter)
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-changed:
+		case <-alone:
+			if warned = w.watchers.Load() == 0; warned {
+				w.log.Warn("no peer reaches this worker's HTTP port, so fast failover is off and its crash would cost the session timeout: set --http and --advertise", "address", w.address)
+			}
+		}
+	}
+}
+
+// watchPeer removes the peer if a connection that it had accepted breaks and a new one is refused. Silence, and a
+// port that never answered, prove nothing.
+func (w *worker) watchPeer(ctx context.Context, peer coordinator.Peer) {
+	client := &http.Client{Transport: &http.Transport{
+		DialContext: (&net.Dialer{Timeout: peerTimeout}).DialContext, ResponseHeaderTimeout: peerTimeout, DisableKeepAlives: true,
+	}, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	for quick := 0; ctx.Err() == nil; {
+		switch err := w.hold(ctx, client, peer); {
+		case err == nil:
+			quick = redials
+		case quick > 0 && (errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, windowsRefused)):
+			w.log.Info("a peer's process is gone; removing it from the group", "peer", peer.Instance)
+			if err := w.member.Remove(ctx, peer); err != nil && ctx.Err() == nil {
+				w.log.Warn("could not remove the peer; its session will run out", "peer", peer.Instance, "error", err)
+			}
+			return
+		case quick > 0:
+			quick--
+			sleep(ctx, redialPause)
+		default:
+			sleep(ctx, unreachablePause)
+		}
+	}
+}
+
+// hold returns nil when a connection that the peer itself had accepted has ended.
+func (w *worker) hold(ctx context.Context, client *http.Client, peer coordinator.Peer) error {
+	target := url.URL{Scheme: "http", Host: peer.Address, Path: "/peer", RawQuery: url.Values{"job": {w.config.Job}, "instance": {peer.Instance}}.Encode()}
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
+	if err != nil {
+		return err
+	}
+	resp, err := client.Do(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK || resp.Header.Get(instanceHeader) != peer.Instance {
+		return fmt.Errorf("%s is not the peer", peer.Address)
+	}
+	_, _ = io.CopyN(io.Discard, resp.Body, 1) // Nothing is ever sent: this ends with the connection.
+	return nil
+}
+
+const instanceHeader = "Lockstep-Instance"
+
+// servePeer holds a peer's connection for as long as this process lives. On another host the same loopback
+// address is somebody else's, so the peer says whom it expects.
+func (p *process) servePeer(w http.ResponseWriter, r *http.Request) {
+	if query := r.URL.Query(); query.Get("job") != p.config.Job || query.Get("instance") != p.instance {
+		http.NotFound(w, r)
+		return
+	}
+	w.Header().Set(instanceHeader, p.instance)
+	if http.NewResponseController(w).Flush() == nil {
+		p.watchers.Add(1)
+		defer p.watchers.Add(-1)
+		<-r.Context().Done()
+	}
+}

@@ -1,0 +1,242 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/lockstep-streams/lockstep/internal/state"
+	"github.com/lockstep-streams/lockstep/internal/task"
+	"github.com/lockstep-streams/lockstep/internal/topics"
+)
+
+// start is where a task that was taken over begins.
+type start struct {
+	copy    *state.Copy
+	commit  state.Commit // with the inputs that the task has now
+	restate bool         // Kafka does not hold exactly this
+}
+
+// groupOffset is a committed offset.
+type groupOffset struct {
+	offset int64
+	number uint64 // the commit that wrote it; zero if Lockstep did not
+}
+
+var errPending = errors.New("an open transaction holds its offsets")
+
+// takeOver brings the local copy up to the task's last commit. A refusal counts only if a second look finds the
+// same: a worker that has lost the task without knowing sees its successor's commits land between its reads.
+func (r *role) takeOver() (start, error) {
+	var doubted string
+	return persist(r.ctx, r.setback, func() (start, error) {
+		s, err := r.tryTakeOver()
+		if task.VerdictOf(err) == task.Fatal && err.Error() != doubted {
+			doubted = err.Error()
+			sleep(r.ctx, settleTime)
+			err = errors.New("a second look at this: " + doubted)
+		}
+		return s, err
+	})
+}
+
+// tryTakeOver has one safe order. Stable offsets mean that the previous owner's last transaction is decided. Only
+// a high watermark read after that is sure to lie above it, and the last stable offset may not.
+func (r *role) tryTakeOver() (s start, err error) {
+	inputs := r.stage.inputsOf(r.id.Partition)
+	offsets, err := r.stableOffsets(inputs)
+	if err != nil {
+		return s, err
+	}
+	if s.copy, err = r.restoreCopy(); err != nil {
+		return s, err
+	}
+	last, err := s.copy.Commit()
+	if err != nil {
+		return s, fmt.Errorf("changelog %s[%d]: %w", r.stage.changelog.Name, r.id.Partition, err)
+	}
+	if err := r.checkCommit(last, inputs, offsets); err != nil {
+		return s, err
+	}
+	s.commit, s.commit.Inputs = last, nil
+	for i, in := range inputs {
+		at, changed, err := r.resume(last, in, i < len(r.stage.Inputs), offsets)
+		if err != nil {
+			return s, err
+		}
+		s.commit.Inputs, s.restate = append(s.commit.Inputs, at), s.restate || changed
+	}
+	s.restate = s.restate || len(last.Inputs) != len(inputs)
+	return s, nil
+}
+
+// stableOffsets returns the task's committed offsets, once no transaction can change them.
+func (r *role) stableOffsets(inputs []topics.Info) (map[string]groupOffset, error) {
+	asked := time.Now()
+	offsets, err := r.fetchOffsets(inputs)
+	// Deleting a group deletes its pending offsets too, so finding none does not show that nobody is about to commit.
+	if errors.Is(err, errPending) || err == nil && !vouched(offsets) {
+		if err := r.fenceStrangers(r.ctx, asked); err != nil {
+			return nil, err
+		}
+		return r.fetchOffsets(inputs)
+	}
+	return offsets, err
+}
+
+func vouched(offsets map[string]groupOffset) bool {
+	for _, o := range offsets {
+		if o.number > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// fetchOffsets names its partitions: a request for all of them misses a first commit that is pending.
+func (r *role) fetchOffsets(inputs []topics.Info) (map[string]groupOffset, error) {
+	group := kmsg.NewOffsetFetchRequestGroup()
+	group.Group = r.config.Job
+	for _, in := range inputs {
+		group.Topics = append(group.Topics, kmsg.OffsetFetchRequestGroupTopic{Topic: in.Name, TopicID: in.ID, Partitions: []int32{r.id.Partition}})
+	}
+	req := kmsg.NewPtrOffsetFetchRequest()
+	req.RequireStable, req.Groups = true, []kmsg.OffsetFetchRequestGroup{group}
+	resp, err := req.RequestWith(r.ctx, r.client)
+	if err != nil {
+		return nil, fmt.Errorf("reading its offsets: %w", err)
+	}
+	offsets, answered := map[string]groupOffset{}, 0
+	for _, g := range resp.Groups {
+		if err := kerr.ErrorForCode(g.ErrorCode); err != nil {
+			return nil, fmt.Errorf("reading the offsets of group %s: %w", g.Group, err)
+		}
+		for _, t := range g.Topics {
+			i := slices.IndexFunc(inputs, func(in topics.Info) bool { return in.Name == t.Topic || in.ID == t.TopicID })
+			if i < 0 || len(t.Partitions) != 1 {
+				continue
+			}
+			if err := noteOffset(offsets, inputs[i].Name, t.Partitions[0]); err != nil {
+				return nil, err
+			}
+			answered++
+		}
+	}
+	if answered != len(inputs) {
+		return nil, fmt.Errorf("the broker answered for %d of its %d offsets", answered, len(inputs))
+	}
+	return offsets, nil
+}
+
+func noteOffset(offsets map[string]groupOffset, topic string, p kmsg.OffsetFetchResponseGroupTopicPartition) error {
+	err := kerr.ErrorForCode(p.ErrorCode)
+	if errors.Is(err, kerr.UnstableOffsetCommit) {
+		return errPending
+	}
+	if err == nil && p.Offset >= 0 {
+		o := groupOffset{offset: p.Offset}
+		if p.Metadata != nil {
+			o.number, err = state.ParseOffsetMetadata(*p.Metadata)
+		}
+		offsets[topic] = o
+	}
+	if err != nil {
+		return fmt.Errorf("reading the offset of %s[%d]: %w", topic, p.Partition, err)
+	}
+	return nil
+}
+
+// checkCommit has the changelog's last commit record and the group's offsets vouch for each other.
+func (r *role) checkCommit(last state.Commit, inputs []topics.Info, offsets map[string]groupOffset) error {
+	changelog := r.stage.changelog.Partition(r.id.Partition).String()
+	if last.Number > 0 && last.Stage != r.id.Stage {
+		return refuse("changelog %s belongs to stage %s of another job: give this job another name", changelog, last.Stage)
+	}
+	for _, in := range inputs {
+		if o := offsets[in.Name]; o.number > last.Number {
+			return r.changelogLost(changelog, fmt.Sprintf("ends at commit %d and the offsets are those of commit %d", last.Number, o.number))
+		}
+	}
+	for _, older := range r.db.Copies() {
+		if older.Source() == r.source() && !vouched(offsets) {
+			if held, err := older.Commit(); err != nil {
+				return err
+			} else if held.Number > last.Number {
+				return r.changelogLost(changelog, fmt.Sprintf("ends at commit %d and this worker has seen commit %d", last.Number, held.Number))
+			}
+		}
+	}
+	if err := r.plan.CheckRelease(r.config.Job, r.stage.Stage, last); err != nil {
+		return refuse("%w", err)
+	}
+	return nil
+}
+
+// resume returns the task's place in one input, and whether Kafka needs to be told of it.
+func (r *role) resume(last state.Commit, in topics.Info, declared bool, offsets map[string]groupOffset) (at state.Input, changed bool, err error) {
+	o, committed := offsets[in.Name]
+	i := slices.IndexFunc(last.Inputs, func(at state.Input) bool { return at.Topic == in.Name && (declared || at.TopicID == in.ID) })
+	if i < 0 {
+		at = state.Input{Topic: in.Name, TopicID: in.ID, Partitions: in.Partitions, Offset: o.offset}
+		if !committed {
+			at.Offset, err = r.firstOffset(in, declared)
+		}
+		return at, true, err
+	}
+	switch at = last.Inputs[i]; {
+	case at.TopicID != in.ID:
+		return at, false, r.inputReplaced(in.Name)
+	case declared && at.Partitions != in.Partitions && len(last.Tables) > 0:
+		return at, false, r.repartitioned(r.stage.Stage, in.Name, at.Partitions, in.Partitions)
+	case committed && o.offset != at.Offset:
+		return at, false, refuse("the offset of %s was moved to %d by something other than the job, whose state is that of offset %d: to put it back run %s, or give --to the place that you meant",
+			in.Partition(r.id.Partition), o.offset, at.Offset, r.resetCommand("--to committed"))
+	}
+	changed = o.number != last.Number || at.Partitions != in.Partitions
+	at.Partitions = in.Partitions
+	return at, changed, nil
+}
+
+// firstOffset is where to begin in an input that the task has never read.
+func (r *role) firstOffset(in topics.Info, declared bool) (int64, error) {
+	place := int64(topics.LogStart)
+	if !r.config.StartAt.IsZero() {
+		place = max(0, r.config.StartAt.UnixMilli())
+	} else if r.config.StartLatest {
+		place = topics.HighWatermark
+	}
+	if place != topics.LogStart {
+		// The policy is for the user's topics as they were when the job began. All else is the job's own, or news.
+		internal := !declared || slices.ContainsFunc(r.stage.Inputs, func(s *task.Input) bool { return s.Rekey && s.Topic(r.config.Job) == in.Name })
+		if added, err := r.partitionWasAdded(r.ctx); err != nil {
+			return 0, err
+		} else if internal || added {
+			place = topics.LogStart
+		}
+	}
+	// The end is read first, so that a record that arrives in between is not skipped.
+	end, err := topics.Offset(r.ctx, r.client, in.Name, r.id.Partition, topics.HighWatermark)
+	if err != nil || place == topics.HighWatermark {
+		return end, err
+	}
+	offset, err := topics.Offset(r.ctx, r.client, in.Name, r.id.Partition, place)
+	if offset < 0 {
+		offset = end
+	}
+	return offset, err
+}
+
+// partitionWasAdded reports whether the stage began without this task's partition.
+func (r *role) partitionWasAdded(ctx context.Context) (bool, error) {
+	b, err := r.boundsOf(ctx, r.stage.changelog, 0)
+	if err != nil {
+		return false, err
+	}
+	origin, _, err := r.readOrigin(ctx, r.stage.changelog.Partition(0), b)
+	return origin != nil && r.id.Partition >= origin.Partitions, err
+}

@@ -1,0 +1,212 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/lockstep-streams/lockstep/internal/conn"
+	"github.com/lockstep-streams/lockstep/internal/coordinator"
+	"github.com/lockstep-streams/lockstep/internal/fetch"
+	"github.com/lockstep-streams/lockstep/internal/state"
+	"github.com/lockstep-streams/lockstep/internal/task"
+)
+
+const (
+	// maxRebuilds keeps a disk that damages everything from being rebuilt for ever.
+	maxRebuilds = 3
+	// leavePatience bounds the goodbye to brokers that may be gone.
+	leavePatience = 3 * time.Second
+
+	// Input is fetched at most this often while it trickles in, and a standby's changelog this often.
+	inputPace   = 2 * time.Millisecond
+	standbyPace = 100 * time.Millisecond
+)
+
+// process is what lasts for the whole of Run.
+type process struct {
+	config   Config
+	plan     *task.Plan
+	budget   budget
+	log      *slog.Logger
+	trouble  *trouble
+	connect  []kgo.Opt
+	dir      *state.Directory
+	instance string
+	metrics  *metrics
+	address  string       // at which peers reach the HTTP port; empty if there is none
+	watchers atomic.Int32 // peers that hold a connection to it
+	current  atomic.Pointer[worker]
+}
+
+// worker is one life of the local database. Damage to that ends it, and Run starts another.
+type worker struct {
+	*process
+	db     *state.DB
+	client *kgo.Client // for everything but the group, fetching and transactions
+	member *coordinator.Member
+
+	inputs, restores, standbys *fetch.Fetcher
+	// Large restores take turns, to bound their memory. A standby's take turns one at a time, to spare running tasks.
+	restoreTurns, standbyTurns chan struct{}
+
+	layout     atomic.Pointer[layout]
+	catalog    *catalog
+	globals    *globals
+	ending     *ending // nil unless the job runs until the end
+	fencer     fencer
+	committer  *committer
+	supervisor *supervisor
+
+	// refusal is done once something has called stop, with the cause.
+	refusal context.Context
+	stop    context.CancelCauseFunc
+}
+
+// Run runs one worker until ctx ends, the job reaches its end, or it must stop.
+func Run(ctx context.Context, plan *task.Plan, config Config) (err error) {
+	p, err := newProcess(plan, config)
+	if err != nil {
+		return err
+	}
+	if p.dir, err = lockDirectory(p.config); err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, p.dir.Unlock()) }()
+	p.instance = cmp.Or(config.InstanceID, p.dir.Instance())
+	if p.metrics, err = newMetrics(p); err != nil {
+		return err
+	}
+	defer p.metrics.unregister()
+	closeHTTP, err := p.serveHTTP()
+	if err != nil {
+		return err
+	}
+	defer closeHTTP()
+	p.log.Info("starting", "instance", p.instance, "state_dir", p.dir.Path())
+
+	for rebuilds := 0; ; rebuilds++ {
+		err := p.live(ctx)
+		if !errors.Is(err, state.ErrDamaged) || rebuilds == maxRebuilds {
+			return conn.Explain(err)
+		}
+		p.log.Warn("rebuilding local state from the changelogs", "cause", err)
+		if err := p.dir.SetAside(); err != nil {
+			return err
+		}
+	}
+}
+
+func newProcess(plan *task.Plan, config Config) (*process, error) {
+	config = config.withDefaults()
+	config.UntilEnd = config.UntilEnd || plan.Final
+	p := &process{config: config, plan: plan, budget: divide(config.Memory), log: config.Logger.With("job", config.Job)}
+	p.trouble = &trouble{log: p.log, last: map[string]time.Time{}}
+	p.connect = clientOptions(config, p.trouble)
+	return p, config.check()
+}
+
+// live runs one worker on the directory's database.
+func (p *process) live(ctx context.Context) (err error) {
+	w := &worker{process: p, restoreTurns: make(chan struct{}, 4), standbyTurns: make(chan struct{}, 1)}
+	w.refusal, w.stop = context.WithCancelCause(context.Background())
+	defer w.stop(nil)
+	if w.db, err = p.dir.Open(state.Options{PebbleBytes: p.budget.pebble, CacheBytes: p.budget.cache, Logger: p.log}); err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, w.db.Close()) }()
+	defer context.AfterFunc(w.db.Failure(), func() { w.stop(context.Cause(w.db.Failure())) })()
+
+	// Each fetcher and the member get a client of their own, so that no parked request delays another.
+	var clients [5]*kgo.Client
+	for i := range clients {
+		if clients[i], err = kgo.NewClient(p.connect...); err != nil {
+			return err
+		}
+		defer clients[i].Close()
+	}
+	w.client = clients[0]
+	w.inputs = fetch.New(clients[1], fetch.Options{Budget: p.budget.fetched, Pace: inputPace})
+	defer w.inputs.Close()
+	w.restores = fetch.New(clients[2], fetch.Options{Budget: p.budget.fetched})
+	defer w.restores.Close()
+	w.standbys = fetch.New(clients[3], fetch.Options{Budget: p.budget.fetched / 2, Pace: standbyPace})
+	defer w.standbys.Close()
+
+	if err := w.prepare(ctx); ctx.Err() != nil {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	w.globals, w.committer, w.supervisor = newGlobals(w), newCommitter(w), newSupervisor(w)
+	w.member = coordinator.NewMember(clients[4], coordinator.Config{
+		Group: p.config.Job, Instance: p.instance, SessionTimeout: p.config.SessionTimeout,
+		Report: w.supervisor.report, Logger: p.log, OnRound: p.metrics.round,
+	})
+	p.current.Store(w)
+	defer p.current.Store(nil)
+	return w.run(ctx)
+}
+
+// prepare checks and creates the job's topics, before the worker disturbs the group.
+func (w *worker) prepare(ctx context.Context) error {
+	w.catalog = &catalog{worker: w, topics: map[string]*catalogEntry{}}
+	err := w.resolveLayout(ctx)
+	if err == nil && w.config.UntilEnd {
+		w.ending, err = newEnding(ctx, w)
+	}
+	return err
+}
+
+// run supervises the tasks, with everything that they need running in the background.
+func (w *worker) run(ctx context.Context) error {
+	background, cancel := context.WithCancel(context.Background())
+	var loops sync.WaitGroup
+	for _, loop := range []func(context.Context) error{w.member.Run, w.committer.run, w.globals.run, w.watchLayout, w.watchPeers, w.ending.run, w.purgeRegularly} {
+		loops.Go(func() {
+			if err := loop(background); err != nil && background.Err() == nil {
+				w.stop(err)
+			}
+		})
+	}
+	keepSeat := w.supervisor.run(ctx)
+	cancel()
+	loops.Wait()
+	w.supervisor.awaitHandlers()
+
+	err := context.Cause(w.refusal)
+	goodbye, cancel := context.WithTimeout(context.Background(), leavePatience)
+	defer cancel()
+	w.committer.abortLeftovers(goodbye, err)
+	if !keepSeat && !errors.Is(err, coordinator.ErrTwin) && !errors.Is(err, state.ErrDamaged) {
+		if err := w.member.Leave(goodbye); err != nil {
+			w.log.Warn("could not leave the group; its session will run out", "error", err)
+		}
+	}
+	w.purge(goodbye)
+	return err
+}
+
+// signal wakes whoever waits on a channel with a buffer of one.
+func signal(ch chan<- struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

@@ -1,0 +1,102 @@
+package processor
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/lockstep-streams/lockstep/internal/task"
+	"github.com/lockstep-streams/lockstep/processor/codec"
+)
+
+// expiry deletes a table's entries in time. Each value starts with the time at which it expires. A key is queued
+// when it is first written, and queued again if it turns out to have been renewed, so a renewal costs no timer.
+type expiry struct {
+	table *task.Table
+	queue *task.Queue
+	clock Clock
+	ttl   int64
+}
+
+// TTL makes an entry vanish once d has passed on the clock since it was last put, and returns the table. It is then
+// deleted from the changelog too. On [EventClock], d counts from the time of the record that put it.
+// A table that has run without a TTL cannot gain one, nor change its clock; d may change.
+func (t *Table[K, V]) TTL(clock Clock, d time.Duration) *Table[K, V] {
+	t.in.job.Refuse(positive("the TTL of "+t.spec.Owner, d))
+	if t.expiry != nil {
+		t.in.job.Refuse(fmt.Errorf("%s has two TTLs", t.spec.Owner))
+		return t
+	}
+	e := &expiry{table: t.spec, clock: clock, ttl: d.Milliseconds()}
+	t.spec.Shape = "table expiring by " + clock.String()
+	e.queue = t.in.job.Queue(t.in.job.Table(t.in.spec, t.spec.Name, "expiry", "queue"), clock == WallClock, 0, e.sweeper)
+	t.expiry = e
+	return t
+}
+
+func positive(what string, d time.Duration) error {
+	if d < time.Millisecond {
+		return fmt.Errorf("%s is %s, and must be at least a millisecond", what, d)
+	}
+	return nil
+}
+
+// open splits off a stored value's head, and reports whether the value is still live.
+func (e *expiry) open(tx *Tx, stored []byte) ([]byte, bool) {
+	c := tx.call()
+	now := c.Watermark() - e.queue.Delay
+	if e.clock == WallClock {
+		now = c.WallClock()
+	}
+	return stored[task.TimeSize:], task.ReadTime(stored) > now || e.clock == EventClock && c.Watermark() == task.Never
+}
+
+// renew returns the time at which a key that is being put expires. That time never moves back.
+func (e *expiry) renew(tx *Tx, key []byte) int64 {
+	c := tx.call()
+	now := c.Time()
+	if e.clock == WallClock || now == task.Never {
+		now = c.Now().UnixMilli()
+	}
+	expires := min(now, endOfTime) + e.ttl
+	if stored, found := c.Get(e.table, key); found {
+		return max(expires, task.ReadTime(stored))
+	}
+	c.Enqueue(e.queue, expires, key, nil)
+	return expires
+}
+
+func (e *expiry) sweeper(c *task.Call) task.Fire {
+	return func(_ context.Context, at int64, key, _ []byte, _ bool) error {
+		if stored, found := c.Get(e.table, key); found && task.ReadTime(stored) > at {
+			c.Enqueue(e.queue, task.ReadTime(stored), key, nil)
+		} else if found {
+			c.Delete(e.table, key)
+		}
+		return nil
+	}
+}
+
+// Distinct drops a record if one with the same id was passed on less than within before it, in event time, or
+// after it. A nil id function uses the record's key. Records with one id must reach the same task, so the id should
+// determine the key. An id is remembered until the watermark is within past its record.
+func Distinct[K, V any](s *Stream[K, V], name string, within time.Duration, id func(Record[K, V]) string) *Stream[K, V] {
+	out := derive[V](s, "distinct", name)
+	seen := NewTable(s.in, name, codec.String, codec.Int64).TTL(EventClock, within)
+	seen.expiry.queue.Delay = s.delay
+	s.feed(func(ctx context.Context, tx *Tx, r Record[K, V]) error {
+		var key string
+		if id != nil {
+			key = id(r)
+		} else if raw, ok := s.keyOf(tx, r, name); ok {
+			key = string(raw)
+		}
+		at := tx.call().Time()
+		if passed, found := seen.Get(tx, key); found && at < passed+within.Milliseconds() {
+			return nil
+		}
+		seen.Put(tx, key, at)
+		return out.push(ctx, tx, r)
+	})
+	return out
+}

@@ -1,0 +1,67 @@
+package processor
+
+import (
+	"github.com/lockstep-streams/lockstep/internal/task"
+)
+
+// Job is a graph of steps from input topics to outputs. It is also its own first [Stage], named "main".
+type Job task.Builder
+
+// NewJob starts a job. Its name is its consumer group's, and the prefix of its internal topics.
+// Mistakes in the declarations that follow are reported by [Job.Validate] and before the job connects.
+func NewJob(name string) *Job { return (*Job)(task.NewBuilder(name)) }
+
+func (j *Job) builder() *task.Builder { return (*task.Builder)(j) }
+
+// Stage is a set of inputs with the same partition count and the same partitioning, together with their tables
+// and timers. A [*Job] is one; [Job.Stage] and [Rekey] make others.
+type Stage interface {
+	stage() stage
+}
+
+type stage struct {
+	job  *task.Builder
+	spec *task.Stage
+}
+
+func (s stage) stage() stage { return s }
+
+func (j *Job) stage() stage { return j.Stage(task.MainStage).stage() }
+
+// Stage returns the job's stage of that name, which is declared by its first use.
+func (j *Job) Stage(name string) Stage { return stage{j.builder(), j.builder().Stage(name)} }
+
+// Writes declares topics to which the job's handlers emit. They are then checked at the start, rather than at
+// the first record, and appear in what --plan prints. Topics given to [Stream.To] need no declaration.
+func (j *Job) Writes(topics ...interface{ Name() string }) {
+	for _, topic := range topics {
+		j.builder().Output(nil, topic.Name())
+	}
+}
+
+// Retire says that this release drops the named input topics, re-keys, tables, timers, windows or joins on purpose.
+// Their state is deleted. Without it, a build that lacks something that an earlier one used is refused.
+func (j *Job) Retire(names ...string) { j.builder().Retire(names...) }
+
+// Final says that the inputs are complete. The job runs as with [Config.UntilEnd], and at the end of its inputs event
+// time ends too: every window closes and every event-time timer fires. That is for good: to any later run, each
+// record is late.
+func (j *Job) Final() { j.builder().Final() }
+
+// Validate reports the mistakes in the job's declarations, which must be complete. It does not connect.
+func (j *Job) Validate() error {
+	_, err := j.builder().Build()
+	return err
+}
+
+// String prints the job's stages, steps and state. The declarations must be complete.
+func (j *Job) String() string {
+	plan, _ := j.builder().Build()
+	return plan.Text(j.builder().Name())
+}
+
+// Mermaid prints the job as a Mermaid flowchart. The declarations must be complete.
+func (j *Job) Mermaid() string {
+	plan, _ := j.builder().Build()
+	return plan.Mermaid()
+}

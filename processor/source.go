@@ -1,0 +1,113 @@
+package processor
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/lockstep-streams/lockstep/internal/task"
+	"github.com/lockstep-streams/lockstep/processor/codec"
+)
+
+// source is what a stream that reads a topic or a re-key has beyond others.
+type source[K, V any] struct {
+	input     *task.Input
+	values    codec.Codec[V]
+	eventTime func(Record[K, V]) (time.Time, error)
+}
+
+// From reads a topic in a stage. All inputs of one stage must have the same number of partitions and be partitioned
+// alike. A task merges them by event time.
+func From[K, V any](in Stage, topic *Topic[K, V]) *Stream[K, V] {
+	s := in.stage()
+	return read(s, s.job.Input(s.spec, topic.name, nil), topic.keys, topic.values, s.job.Step(s.spec, "from", topic.name))
+}
+
+func read[K, V any](in stage, input *task.Input, keys codec.Codec[K], values codec.Codec[V], step int) *Stream[K, V] {
+	s := &Stream[K, V]{in: in, keys: keys, step: step, source: &source[K, V]{input: input, values: values}}
+	input.NewReader = func(c *task.Call) task.Reader { return &reader[K, V]{stream: s, tx: (*Tx)(c)} }
+	in.job.Last(func() {
+		if len(s.next) == 0 {
+			in.job.Refuse(fmt.Errorf("nothing is done with the records of %q", input.Name))
+		}
+	})
+	return s
+}
+
+// EventTime takes each record's time from f instead of its Kafka timestamp. An error makes it a bad record.
+// Like the other settings of an input, it applies to a stream that [From] returned, and returns that stream.
+func (s *Stream[K, V]) EventTime(f func(Record[K, V]) (time.Time, error)) *Stream[K, V] {
+	return s.configure("EventTime", 0, func() { s.source.eventTime = f })
+}
+
+// Disorder lets a record be up to d older than the newest before it in its partition, without being late.
+// Everything that goes by event time happens that much later. The default is none.
+func (s *Stream[K, V]) Disorder(d time.Duration) *Stream[K, V] {
+	return s.configure("Disorder", d, func() { s.source.input.Disorder = d })
+}
+
+// MaxFuture makes a record bad if its event time is more than d ahead of the wall clock, since it would make all
+// that follow late. The default is an hour. It applies where something goes by event time.
+func (s *Stream[K, V]) MaxFuture(d time.Duration) *Stream[K, V] {
+	return s.configure("MaxFuture", d, func() { s.source.input.MaxFuture = d })
+}
+
+// IdleAfter keeps a quiet partition from holding event time back. Once it has been read to its end and nothing has
+// come for d, its event time follows the wall clock, d and its disorder behind. Use it only where event times are
+// close to the present. It is off by default, and under [Config.UntilEnd].
+func (s *Stream[K, V]) IdleAfter(d time.Duration) *Stream[K, V] {
+	return s.configure("IdleAfter", d, func() { s.source.input.IdleAfter = d })
+}
+
+func (s *Stream[K, V]) configure(setting string, d time.Duration, set func()) *Stream[K, V] {
+	switch {
+	case s.source == nil || s.source.input.Rekey:
+		s.in.job.Refuse(fmt.Errorf("%s must directly follow From", setting))
+	case d < 0:
+		s.in.job.Refuse(fmt.Errorf("%s of %q is negative", setting, s.source.input.Name))
+	default:
+		set()
+	}
+	return s
+}
+
+// reader implements [task.Reader].
+type reader[K, V any] struct {
+	stream *Stream[K, V]
+	tx     *Tx
+	record Record[K, V]
+}
+
+func (rd *reader[K, V]) Load(m *task.Message) (at int64, err error) {
+	r, source := &rd.record, rd.stream.source
+	*r = Record[K, V]{
+		NullKey: m.Key == nil, Tombstone: m.Value == nil, Headers: m.Headers,
+		Timestamp: timeOf(m.Time), Topic: m.Topic, Partition: m.Partition, Offset: m.Offset,
+	}
+	// What a re-key wrote is the job's own, like a stored value.
+	verdict := task.Bad
+	if source.input.Rekey {
+		verdict = task.Fatal
+	}
+	if !r.NullKey {
+		if r.Key, err = rd.stream.keys.Decode(m.Key); err != nil {
+			return 0, codecFailure(verdict, err, "decoding its %s", "key")
+		}
+	}
+	if !r.Tombstone {
+		if r.Value, err = source.values.Decode(m.Value); err != nil {
+			return 0, codecFailure(verdict, err, "decoding its %s", "value")
+		}
+	}
+	if source.eventTime == nil {
+		return m.Time, nil
+	}
+	if r.Timestamp, err = source.eventTime(*r); err != nil {
+		return 0, fmt.Errorf("reading its event time: %w", err)
+	}
+	return millisOf(r.Timestamp), nil
+}
+
+func (rd *reader[K, V]) Deliver(ctx context.Context) error {
+	return rd.stream.push(ctx, rd.tx, rd.record)
+}

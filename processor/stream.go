@@ -1,0 +1,189 @@
+package processor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/lockstep-streams/lockstep/internal/task"
+	"github.com/lockstep-streams/lockstep/processor/codec"
+)
+
+// Stream is the records at one point of a job. It may feed several steps, which each get every record, in the order
+// in which they were declared. All that one input record leads to within its stage is one call.
+type Stream[K, V any] struct {
+	in     stage
+	keys   codec.Codec[K]
+	step   int
+	source *source[K, V] // if the stream reads a topic or a re-key
+	next   []func(context.Context, *Tx, Record[K, V]) error
+	// delay is by how many milliseconds the stream's records may trail the watermark without being late,
+	// because a window or a join held them back.
+	delay int64
+}
+
+func (s *Stream[K, V]) push(ctx context.Context, tx *Tx, r Record[K, V]) error {
+	for _, next := range s.next {
+		if err := next(ctx, tx, r); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Stream[K, V]) feed(next func(context.Context, *Tx, Record[K, V]) error) {
+	s.next = append(s.next, next)
+	s.in.spec.MaxDelay = max(s.in.spec.MaxDelay, s.delay)
+}
+
+// derive declares a stream that follows s, with the same keys.
+func derive[W, K, V any](s *Stream[K, V], kind, name string, also ...int) *Stream[K, W] {
+	step := s.in.job.Step(s.in.spec, kind, name, append([]int{s.step}, also...)...)
+	return &Stream[K, W]{in: s.in, keys: s.keys, step: step, delay: s.delay}
+}
+
+// Stage is the stage that the stream is in. Tables and timers that its steps use must be declared there.
+func (s *Stream[K, V]) Stage() Stage { return s.in }
+
+// Handle ends a chain in a function. Returning nil accepts the record. The context is cancelled when the task
+// is taken away.
+func (s *Stream[K, V]) Handle(handler func(ctx context.Context, tx *Tx, r Record[K, V]) error) {
+	s.in.job.Step(s.in.spec, "handle", "", s.step)
+	s.feed(handler)
+}
+
+// To ends a chain in a topic. Keys, values and headers are kept; the timestamp is that of the commit.
+func (s *Stream[K, V]) To(topic *Topic[K, V]) {
+	s.in.job.Step(s.in.spec, "to", topic.name, s.step)
+	s.in.job.Output(s.in.spec, topic.name)
+	s.feed(func(_ context.Context, tx *Tx, r Record[K, V]) error {
+		topic.Send(tx, Message[K, V]{Key: r.Key, Value: r.Value, NullKey: r.NullKey, Tombstone: r.Tombstone, Headers: r.Headers})
+		return nil
+	})
+}
+
+// Filter passes on the records for which keep is true.
+func (s *Stream[K, V]) Filter(keep func(Record[K, V]) bool) *Stream[K, V] {
+	out := derive[V](s, "filter", "")
+	s.split(keep, out, &Stream[K, V]{})
+	return out
+}
+
+// Branch sends each record one of two ways.
+func (s *Stream[K, V]) Branch(test func(Record[K, V]) bool) (yes, no *Stream[K, V]) {
+	yes, no = derive[V](s, "branch", "yes"), derive[V](s, "branch", "no")
+	s.split(test, yes, no)
+	return yes, no
+}
+
+func (s *Stream[K, V]) split(test func(Record[K, V]) bool, yes, no *Stream[K, V]) {
+	s.feed(func(ctx context.Context, tx *Tx, r Record[K, V]) error {
+		if test(r) {
+			return yes.push(ctx, tx, r)
+		}
+		return no.push(ctx, tx, r)
+	})
+}
+
+// Map replaces each record's value. Like a handler, f may use tables and may fail. A tombstone has no value to map,
+// and passes as it is.
+func Map[K, V, W any](s *Stream[K, V], f func(ctx context.Context, tx *Tx, r Record[K, V]) (W, error)) *Stream[K, W] {
+	out := derive[W](s, "map", "")
+	s.feed(func(ctx context.Context, tx *Tx, r Record[K, V]) (err error) {
+		var value W
+		if !r.Tombstone {
+			if value, err = f(ctx, tx, r); err != nil {
+				return err
+			}
+		}
+		return out.push(ctx, tx, withValue(r, value))
+	})
+	return out
+}
+
+// FlatMap is [Map] with any number of values for each record.
+func FlatMap[K, V, W any](s *Stream[K, V], f func(ctx context.Context, tx *Tx, r Record[K, V]) ([]W, error)) *Stream[K, W] {
+	out := derive[W](s, "flat-map", "")
+	s.feed(func(ctx context.Context, tx *Tx, r Record[K, V]) error {
+		if r.Tombstone {
+			return out.push(ctx, tx, withValue(r, *new(W)))
+		}
+		values, err := f(ctx, tx, r)
+		for i := 0; i < len(values) && err == nil; i++ {
+			err = out.push(ctx, tx, withValue(r, values[i]))
+		}
+		return err
+	})
+	return out
+}
+
+// Merge makes one stream of several in the same stage.
+func Merge[K, V any](first *Stream[K, V], others ...*Stream[K, V]) *Stream[K, V] {
+	var steps []int
+	for _, s := range others {
+		steps = append(steps, s.step)
+	}
+	out := derive[V](first, "merge", "", steps...)
+	first.feed(out.push)
+	for _, s := range others {
+		sameStage("Merge", first.in, s.in)
+		out.delay = max(out.delay, s.delay)
+		s.feed(out.push)
+	}
+	return out
+}
+
+func sameStage(step string, a, b stage) {
+	if a != b {
+		a.job.Refuse(fmt.Errorf("%s needs both sides in one stage, and they are in %s and %s: use RekeyInto", step, a.spec.Name, b.spec.Name))
+	}
+}
+
+// Rekey gives each record a new key and sends it to the task that has that key, in the stage of the given name.
+// Records travel through the topic <job>-<name>-repartition, with their headers and event time.
+func Rekey[K, V, J any](s *Stream[K, V], name string, keys codec.Codec[J], values codec.Codec[V], key func(Record[K, V]) J) *Stream[J, V] {
+	return RekeyInto(stage{s.in.job, s.in.job.Stage(name)}, s, name, keys, values, key)
+}
+
+// RekeyInto is [Rekey] into a given stage, so that the records can meet other inputs there.
+func RekeyInto[K, V, J any](to Stage, s *Stream[K, V], name string, keys codec.Codec[J], values codec.Codec[V], key func(Record[K, V]) J) *Stream[J, V] {
+	job, target := s.in.job, to.stage()
+	input := job.Input(target.spec, name, s.in.spec)
+	out := read(target, input, keys, values, job.Step(target.spec, "re-key", name, s.step))
+	out.delay = s.delay
+	s.feed(func(_ context.Context, tx *Tx, r Record[K, V]) error {
+		var value []byte
+		newKey, ok := encodeKey(tx, keys, key(r), name)
+		if ok && !r.Tombstone {
+			value, ok = encodeValue(tx, nil, values, r.Value, name)
+		}
+		if ok {
+			tx.call().Rekey(input, newKey, value, r.Headers, tx.call().Time())
+		}
+		return nil
+	})
+	return out
+}
+
+var errNullKey = errors.New("needs a key, and the record has none")
+
+// keyOf encodes the key of a record for a step that keeps state by key.
+func (s *Stream[K, V]) keyOf(tx *Tx, r Record[K, V], name string) ([]byte, bool) {
+	if r.NullKey {
+		tx.call().Fail(fmt.Errorf("%s %w", name, errNullKey))
+		return nil, false
+	}
+	return encodeKey(tx, s.keys, r.Key, name)
+}
+
+// divert hands a late record to the stream that was returned for them, or dead-letters it if nothing follows that.
+func divert[K, V any](ctx context.Context, tx *Tx, late *Stream[K, V], r Record[K, V], name string) error {
+	tx.call().CountLate()
+	if len(late.next) == 0 {
+		return task.Judge(task.Rejected, fmt.Errorf("too late for %s: its event time is %s and the watermark %s",
+			name, r.Timestamp.Format(timeLayout), tx.Watermark().Format(timeLayout)))
+	}
+	return late.push(ctx, tx, r)
+}
+
+const timeLayout = "2006-01-02T15:04:05.999Z07:00"

@@ -1,0 +1,97 @@
+package processor
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/lockstep-streams/lockstep/internal/task"
+	"github.com/lockstep-streams/lockstep/processor/codec"
+)
+
+// Clock says which time a timer or a TTL goes by.
+type Clock int
+
+const (
+	// EventClock is the task's watermark. It moves only as records arrive.
+	EventClock Clock = iota
+	// WallClock is real time, held back while the task's inputs lag: nothing happens at a time until every record
+	// written before that time has been handled.
+	WallClock
+)
+
+func (c Clock) String() string {
+	if c == WallClock {
+		return "wall clock"
+	}
+	return "event time"
+}
+
+// Timer calls a function at a time chosen for each key. Timers are state: they commit with everything else,
+// survive crashes and moves, and each fires exactly once, in order of time within its task.
+type Timer[K any] struct {
+	byKey *task.Table
+	queue *task.Queue
+	keys  codec.Codec[K]
+}
+
+// NewTimer declares a timer in a stage. The name is what its state is stored under, and is unique in the job.
+// The function is a handler like any other; the key's timer is no longer set when it runs.
+func NewTimer[K any](in Stage, name string, keys codec.Codec[K], clock Clock, fire func(ctx context.Context, tx *Tx, key K, at time.Time) error) *Timer[K] {
+	s := in.stage()
+	t := &Timer[K]{keys: keys, byKey: s.job.Table(s.spec, name, "", "timer on "+clock.String())}
+	s.job.Step(s.spec, "timer", name)
+	t.queue = s.job.Queue(s.job.Table(s.spec, name, "due", "queue"), clock == WallClock, 0, func(c *task.Call) task.Fire {
+		return func(ctx context.Context, at int64, rawKey, _ []byte, discard bool) error {
+			if c.Delete(t.byKey, rawKey); discard {
+				return nil
+			}
+			if key, ok := decodeStored((*Tx)(c), keys, rawKey, name); ok {
+				return fire(ctx, (*Tx)(c), key, timeOf(at))
+			}
+			return nil
+		}
+	})
+	return t
+}
+
+// Set sets the key's timer, or moves it. A time that has passed fires next.
+func (t *Timer[K]) Set(tx *Tx, key K, at time.Time) {
+	c := tx.call()
+	switch {
+	case at.IsZero():
+		c.Fail(fmt.Errorf("timer %s was set to the zero time", t.byKey.Owner))
+	case c.Final() && c.Firing() == t.queue && !t.queue.Wall:
+		c.Fail(task.Judge(task.Fatal, fmt.Errorf("timer %s sets itself after the end of event time, and would never stop", t.byKey.Owner)))
+	}
+	if raw, ok := encodeKey(tx, t.keys, key, t.byKey.Name); ok && !at.IsZero() {
+		t.cancel(c, raw)
+		var stored [task.TimeSize]byte
+		c.Put(t.byKey, raw, task.AppendTime(stored[:0], millisOf(at)))
+		c.Enqueue(t.queue, millisOf(at), raw, nil)
+	}
+}
+
+// Cancel removes the key's timer, if it is set.
+func (t *Timer[K]) Cancel(tx *Tx, key K) {
+	if raw, ok := encodeKey(tx, t.keys, key, t.byKey.Name); ok {
+		t.cancel(tx.call(), raw)
+		tx.call().Delete(t.byKey, raw)
+	}
+}
+
+func (t *Timer[K]) cancel(c *task.Call, key []byte) {
+	if stored, found := c.Get(t.byKey, key); found {
+		c.Dequeue(t.queue, task.ReadTime(stored), key)
+	}
+}
+
+// Get returns the time to which the key's timer is set, and whether it is.
+func (t *Timer[K]) Get(tx *Tx, key K) (at time.Time, set bool) {
+	if raw, ok := encodeKey(tx, t.keys, key, t.byKey.Name); ok {
+		if stored, found := tx.call().Get(t.byKey, raw); found {
+			return timeOf(task.ReadTime(stored)), true
+		}
+	}
+	return time.Time{}, false
+}

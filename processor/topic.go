@@ -1,0 +1,45 @@
+package processor
+
+import (
+	"github.com/lockstep-streams/lockstep/internal/task"
+	"github.com/lockstep-streams/lockstep/processor/codec"
+)
+
+// Topic is a Kafka topic with the types of its keys and values. It belongs to no job, and may be shared.
+type Topic[K, V any] struct {
+	name   string
+	keys   codec.Codec[K]
+	values codec.Codec[V]
+}
+
+// NewTopic describes a topic. Jobs never create it.
+func NewTopic[K, V any](name string, keys codec.Codec[K], values codec.Codec[V]) *Topic[K, V] {
+	return &Topic[K, V]{name, keys, values}
+}
+
+// Name is the topic's name.
+func (t *Topic[K, V]) Name() string { return t.name }
+
+// Codecs returns the codecs of the topic's keys and values.
+func (t *Topic[K, V]) Codecs() (codec.Codec[K], codec.Codec[V]) { return t.keys, t.values }
+
+// Emit writes a record to the topic when the call commits.
+func (t *Topic[K, V]) Emit(tx *Tx, key K, value V) { t.Send(tx, Message[K, V]{Key: key, Value: value}) }
+
+// Send is Emit for a record with headers, a timestamp, a partition, or a null key or value.
+func (t *Topic[K, V]) Send(tx *Tx, m Message[K, V]) {
+	out := task.Output{Headers: m.Headers, Timestamp: millisOf(m.Timestamp), Partition: task.AnyPartition}
+	if m.Partition != nil {
+		out.Partition = max(*m.Partition, -1)
+	}
+	ok := true
+	if !m.NullKey {
+		out.Key, ok = encodeKey(tx, t.keys, m.Key, t.name)
+	}
+	if ok && !m.Tombstone {
+		out.Value, ok = encodeValue(tx, nil, t.values, m.Value, t.name)
+	}
+	if ok {
+		tx.call().Emit(t.name, &out)
+	}
+}

@@ -1,0 +1,82 @@
+package processor
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/lockstep-streams/lockstep/internal/task"
+	"github.com/lockstep-streams/lockstep/processor/codec"
+)
+
+// Tx is one call's way to tables, timers and topics. What is done through it commits together with the record's
+// offset, or not at all. It is valid until the call returns, and only in the call's goroutine.
+type Tx task.Call
+
+func (tx *Tx) call() *task.Call { return (*task.Call)(tx) }
+
+// Now is the wall clock. Under processortest it is the test's clock.
+func (tx *Tx) Now() time.Time { return tx.call().Now() }
+
+// Watermark is the task's event time: no earlier record is expected any more. It is zero until a time is known,
+// and in a job where nothing goes by event time.
+func (tx *Tx) Watermark() time.Time { return timeOf(tx.call().Watermark()) }
+
+// Reject marks a handler's error as the record's fault beyond doubt: the call is undone and the record is
+// dead-lettered, whatever the job's policy.
+func Reject(err error) error { return task.Judge(task.Rejected, orElse(err, "rejected")) }
+
+// Retry marks a handler's error as passing: the call is undone and tried again, after pauses that grow from 50 ms to
+// 10 s, for as long as it takes. The record's task waits meanwhile; the others go on.
+func Retry(err error) error { return task.Judge(task.Passing, orElse(err, "retry")) }
+
+func orElse(err error, text string) error {
+	if err == nil {
+		return errors.New(text)
+	}
+	return err
+}
+
+// codecFailure gives a codec's error its verdict.
+func codecFailure(verdict task.Verdict, err error, format string, name string) error {
+	if codec.IsUnavailable(err) {
+		verdict = task.Passing
+	}
+	return task.Judge(verdict, fmt.Errorf(format+": %w", name, err))
+}
+
+// encodeKey encodes into the call's key buffer. The result is valid until the next key is encoded.
+func encodeKey[K any](tx *Tx, keys codec.Codec[K], key K, name string) ([]byte, bool) {
+	buffer := &tx.call().Buffers().Key
+	return encodeInto(tx, buffer, (*buffer)[:0], keys, key, "encoding a key for %s", name)
+}
+
+// encodeValue is encodeKey for values. They may have a head of Lockstep's own.
+func encodeValue[V any](tx *Tx, head []byte, values codec.Codec[V], value V, name string) ([]byte, bool) {
+	buffer := &tx.call().Buffers().Value
+	return encodeInto(tx, buffer, append((*buffer)[:0], head...), values, value, "encoding a value for %s", name)
+}
+
+func encodeInto[T any](tx *Tx, buffer *[]byte, dst []byte, c codec.Codec[T], v T, format, name string) ([]byte, bool) {
+	encoded, err := c.Append(dst, v)
+	if err != nil {
+		tx.call().Fail(codecFailure(task.Bad, err, format, name))
+		return nil, false
+	}
+	if encoded == nil {
+		return dst, true // Null is never a codec's to choose.
+	}
+	*buffer = encoded
+	return encoded, true
+}
+
+// decodeStored decodes what the job itself stored. A failure is never the fault of the record at hand.
+func decodeStored[T any](tx *Tx, c codec.Codec[T], raw []byte, name string) (T, bool) {
+	v, err := c.Decode(raw)
+	if err != nil {
+		tx.call().Fail(codecFailure(task.Fatal, err, "what is stored in %s no longer decodes", name))
+		var zero T
+		return zero, false
+	}
+	return v, true
+}
