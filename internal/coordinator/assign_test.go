@@ -222,6 +222,18 @@ func TestSpareWorkersGetTheStandbys(t *testing.T) {
 	g.expect(Standby, 0, 0, 0, 0, 2, 2)
 }
 
+func TestSurvivorsShareAFailure(t *testing.T) {
+	g := newModel(t, 20, 100, 1)
+	g.settle()
+	g.members = g.members[1:]
+	g.round()
+	for m := range g.members {
+		if n := len(g.tasks(m, Active)); n > 6 {
+			t.Errorf("member %d now has %d tasks", m, n)
+		}
+	}
+}
+
 func TestProbationHoldsBackMovesButNotNeed(t *testing.T) {
 	g := newModel(t, 1, 4, 0)
 	g.settle()

@@ -39,6 +39,8 @@ func (p *plan) chooseStandbys() {
 			settled = append(settled, t)
 		}
 	}
+	// Taken owner by owner, one member's tasks get their standbys on different members, which then share its failure.
+	slices.SortStableFunc(settled, func(a, b *taskPlan) int { return a.home - b.home })
 	for _, t := range settled {
 		s.fill(t)
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	labelWidth  = 130.0
+	labelWidth  = 144.0
 	panelWidth  = 300.0
 	panelHeight = 84.0
 	columnGap   = 24.0
