@@ -3,6 +3,7 @@ package coordinator
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -87,6 +88,10 @@ func (m *Machine) syncAnswered(now time.Time, resp *kmsg.SyncGroupResponse) Outc
 	if m.accept(&a, &m.joined, m.leader) {
 		m.RequestRound(CauseHandover)
 	}
+	// Warmth is not believed from a member that missed a generation, and the worker will not announce it twice.
+	if slices.ContainsFunc(m.view.Warming, func(task TaskID) bool { return m.copies[task].Warm }) {
+		m.RequestRound(CauseWarm)
+	}
 	outcome := Outcome{Cause: a.Cause, Took: now.Sub(m.roundBegan)}
 	m.settle(now, a.FollowUp)
 	return outcome
@@ -94,7 +99,7 @@ func (m *Machine) syncAnswered(now time.Time, resp *kmsg.SyncGroupResponse) Outc
 
 func (m *Machine) settle(now time.Time, followUp bool) {
 	m.phase, m.cause = stable, ""
-	m.roundBegan, m.hurryUntil, m.warmCheckAt = time.Time{}, time.Time{}, time.Time{}
+	m.roundBegan, m.hurryUntil = time.Time{}, time.Time{}
 	m.backoff.Reset()
 	if followUp {
 		m.hurryUntil = now.Add(hurrySpan)
@@ -103,9 +108,6 @@ func (m *Machine) settle(now time.Time, followUp bool) {
 		// A member asks for the follow-up when it has released all its revoked tasks. One that is stuck must
 		// not keep the others without an owner for ever.
 		m.roundAt, m.roundAtFor = now.Add(m.cfg.SessionTimeout/2), CauseHandover
-	}
-	if len(m.view.Warming) > 0 {
-		m.warmCheckAt = now
 	}
 	m.sendAt = now.Add(m.heartbeatInterval(now))
 }

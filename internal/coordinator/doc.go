@@ -17,8 +17,9 @@
 // # The caller's duties
 //
 // Commit a task only under a view that lists it with the tenure under which the work was done. Drop all that is
-// held in memory for a task whose tenure ended. Release a revoked task once its work is committed. Reconcile
-// against the whole of each view: views may be skipped.
+// held in memory for a task whose tenure ended. Release a revoked task once its work is committed. Ask for
+// a round when a warming copy is warm and the last report did not say so. Reconcile against the whole of each
+// view: views may be skipped.
 //
 // # Concurrency
 //

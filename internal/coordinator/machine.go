@@ -3,7 +3,6 @@ package coordinator
 import (
 	"cmp"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -22,8 +21,6 @@ const (
 	hurryInterval = 5 * time.Millisecond
 	hurrySpan     = time.Second
 	hurryRate     = 4000
-	// How often a member that is warming copies looks whether one has caught up unannounced.
-	warmCheckInterval = time.Second
 )
 
 // MachineConfig configures a [Machine].
@@ -51,7 +48,8 @@ type Machine struct {
 	cfg MachineConfig
 	seat
 	phase    phase
-	joined   Subscription // what the last join said
+	joined   Subscription    // what the last join said
+	copies   map[TaskID]Copy // as the worker reported them for it
 	leader   bool
 	wanted   string       // the cause for a round that no join has carried yet
 	cause    string       // the cause of the round under way, if this member asked for it
@@ -61,12 +59,11 @@ type Machine struct {
 	backoff  backoff.ExponentialBackOff
 	visitors attendance
 
-	sendAt      time.Time // of the next join or heartbeat
-	roundBegan  time.Time
-	hurryUntil  time.Time
-	warmCheckAt time.Time
-	roundAt     time.Time // when the leader asks for a round, if none has come by then
-	roundAtFor  string
+	sendAt     time.Time // of the next join or heartbeat
+	roundBegan time.Time
+	hurryUntil time.Time
+	roundAt    time.Time // when the leader asks for a round, if none has come by then
+	roundAtFor string
 }
 
 // Action is what a Machine wants done. At most one of Err, Request and NeedReport is set. With none, the driver
@@ -114,9 +111,6 @@ func (m *Machine) Next(now time.Time) Action {
 		// A join is parked for up to the rebalance timeout, and a sync until a dead leader's session runs out.
 		m.awaited, m.outbox = m.outbox, nil
 		return Action{Request: m.awaited, Timeout: m.cfg.SessionTimeout * 3 / 2}
-	case m.phase == stable && reached(now, m.warmCheckAt):
-		m.warmCheckAt = now.Add(warmCheckInterval)
-		return Action{NeedReport: true}
 	case m.awaited != nil:
 		return Action{}
 	case now.Before(m.sendAt):
@@ -139,8 +133,6 @@ func reached(now, deadline time.Time) bool { return !deadline.IsZero() && !now.B
 func (m *Machine) Reported(report Report) {
 	if m.phase == reporting {
 		m.join(&report)
-	} else if slices.ContainsFunc(m.view.Warming, func(task TaskID) bool { return report.Copies[task].Warm }) {
-		m.RequestRound(CauseWarm)
 	}
 }
 

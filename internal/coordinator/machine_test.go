@@ -184,6 +184,11 @@ func TestNewMemberIDClaimsNothingAndIsNotWarm(t *testing.T) {
 	if want := []Holding{{Task: task0, Copy: Copy{Position: 5}}}; join.MemberID != "" || !slices.Equal(s.joined.Holdings, want) {
 		t.Fatalf("joined as %q with %+v", join.MemberID, s.joined.Holdings)
 	}
+	s.Answered(s.now, join, &kmsg.JoinGroupResponse{MemberID: "m", Generation: 3}, nil)
+	s.syncs(Assignment{Tasks: []Placement{{task0, Warming}}})
+	if s.enters(4); !s.joined.Holdings[0].Warm {
+		t.Fatalf("the next join held %+v", s.joined.Holdings)
+	}
 }
 
 func TestFailedRequestsBackOff(t *testing.T) {

@@ -20,8 +20,8 @@ type Config struct {
 	Group, Instance   string
 	SessionTimeout    time.Duration // 10 s if zero
 	HeartbeatInterval time.Duration // 100 ms if zero
-	// Report is called for each join, and now and then while copies are warming. It must not block. Like OnRound
-	// it runs on Run's goroutine with no lock held, so it may call the member's methods.
+	// Report is called once for each join, and must not block. Like OnRound it runs on Run's goroutine with no
+	// lock held, so it may call the member's methods.
 	Report  func() Report
 	Logger  *slog.Logger
 	OnRound func(cause string, took time.Duration) // may be nil

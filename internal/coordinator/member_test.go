@@ -85,7 +85,7 @@ func (g *liveGroup) start(instance string, edits ...func(*Config)) *liveWorker {
 	var err error
 	var running sync.WaitGroup
 	running.Go(func() { err = w.Run(ctx); close(w.ended) })
-	running.Go(func() { w.releaseRevoked(ctx) })
+	running.Go(func() { w.obey(ctx) })
 	w.stop = func() error { cancel(); running.Wait(); return err }
 	g.Cleanup(func() {
 		_ = w.stop()
@@ -96,9 +96,12 @@ func (g *liveGroup) start(instance string, edits ...func(*Config)) *liveWorker {
 	return w
 }
 
-func (w *liveWorker) releaseRevoked(ctx context.Context) {
+func (w *liveWorker) obey(ctx context.Context) {
 	for ctx.Err() == nil {
 		view, changed := w.View()
+		if len(view.Warming) > 0 {
+			w.RequestRound(CauseWarm)
+		}
 		for task, held := range view.Owned {
 			if held.Revoked {
 				w.Release(task, held.Tenure)

@@ -2,6 +2,7 @@ package coordinator
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -17,6 +18,7 @@ func (m *Machine) join(report *Report) {
 	if m.entered == 0 {
 		m.cause = CauseJoin
 	}
+	m.copies = maps.Clone(report.Copies)
 	m.joined = Subscription{
 		Ticket: m.joined.Ticket + 1, Entered: m.entered, Granted: m.view.Generation, Cause: m.cause,
 		Stages: stages, Holdings: m.holdings(report), Standbys: report.Standbys,

@@ -16,6 +16,7 @@ type process struct {
 	*worker
 	machine     *coordinator.Machine
 	declared    []coordinator.Stage
+	reported    coordinator.Report
 	view        *coordinator.View // the last one acted on
 	runs        []*run            // sorted by task
 	commit      *transaction      // the one that is open
@@ -61,8 +62,8 @@ func (p *process) step() bool {
 		p.yielding = true
 		return began
 	case action.NeedReport:
-		p.yielding = false
-		p.machine.Reported(p.report())
+		p.yielding, p.reported = false, p.report()
+		p.machine.Reported(p.reported)
 		return true
 	case action.Request != nil:
 		p.send(action)
@@ -138,15 +139,17 @@ func (p *process) matchCopies() {
 		p.follow(task)
 	}
 	for _, task := range p.view.Warming {
-		if c := p.follow(task); !c.warm() {
-			p.later(c.timeLeft(), func() { p.announce(task) })
-		}
+		p.later(p.follow(task).timeLeft(), func() { p.announce(task) })
 	}
 }
 
 func (p *process) announce(task coordinator.TaskID) {
-	if c := p.disk[task]; c.warm() && slices.Contains(p.view.Warming, task) {
+	switch c := p.disk[task]; {
+	case !slices.Contains(p.view.Warming, task) || p.reported.Copies[task].Warm:
+	case c.warm():
 		p.machine.RequestRound(coordinator.CauseWarm)
+	default:
+		p.later(c.timeLeft(), func() { p.announce(task) })
 	}
 }
 
