@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+
 	"github.com/lockstep-streams/lockstep/internal/kafkatest"
 )
 
@@ -60,6 +62,25 @@ func TestAFlagOverridesTheEnvironment(t *testing.T) {
 
 func TestVersionNamesTheBuild(t *testing.T) {
 	if got := invoke(t.Context(), nil, "version").succeeded(t).output; !strings.HasPrefix(got, "lockstep ") || !strings.Contains(got, runtime.Version()) {
+		t.Errorf("printed %q", got)
+	}
+}
+
+func TestProduceAndConsumeOnASecuredCluster(t *testing.T) {
+	c := kafkatest.Secured(t)
+	topic := c.Topic("guarded", 1)
+	as := func(args ...string) invocation {
+		return invoke(c.Context(), strings.NewReader("{}\n"), append(args, c.Flags()...)...)
+	}
+	as("produce", topic).failedWith(t, fmt.Sprintf("deny this user access to a topic: topic %q", topic))
+	c.Grant(kadm.NewACLs().Topics(topic).ResourcePatternType(kadm.ACLPatternLiteral).Operations(kadm.OpWrite))
+	as("produce", topic).failedWith(t, "deny this user access to the transactional id")
+	c.Grant(kadm.NewACLs().TransactionalIDs(produceIDPrefix).ResourcePatternType(kadm.ACLPatternPrefixed).Operations(kadm.OpWrite))
+	as("produce", topic).succeeded(t)
+
+	as("consume", topic, "--until-end").failedWith(t, "deny this user access to a topic")
+	c.Grant(kadm.NewACLs().Topics(topic).ResourcePatternType(kadm.ACLPatternLiteral).Operations(kadm.OpRead))
+	if got := as("consume", topic, "--until-end").succeeded(t).output; got != "{}\n" {
 		t.Errorf("printed %q", got)
 	}
 }
