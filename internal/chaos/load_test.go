@@ -1,0 +1,127 @@
+package chaos
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/lockstep-streams/lockstep/internal/kafkatest"
+	"github.com/lockstep-streams/lockstep/internal/oracle"
+)
+
+const (
+	accounts  = 500
+	perSecond = 200
+)
+
+// load feeds payments to a job and judges its outputs as they commit.
+type load struct {
+	t             *testing.T
+	cluster       *kafkatest.Cluster
+	input, output string
+	ledger        *oracle.Ledger
+	checker       *oracle.Checker
+	producer      *kgo.Client
+	stopFeed      func() error
+
+	mu       sync.Mutex
+	answered int64          // every payment below this one has an output
+	ahead    map[int64]bool // and so have these
+	first    int64          // the steady feed's first payment
+	began    time.Time      // and when that was due; zero while there is no feed
+	longest  time.Duration  // from when a payment was due until its output was read
+}
+
+func newLoad(t *testing.T, c *kafkatest.Cluster, partitions int) *load {
+	l := &load{
+		t: t, cluster: c, input: c.Topic("payments", partitions), output: c.Topic("balances", partitions),
+		ledger: oracle.NewLedger(oracle.Config{Accounts: accounts, Seed: *seed}), ahead: map[int64]bool{},
+		producer: c.NewClient(kgo.UnknownTopicRetries(-1), kgo.ProducerLinger(20*time.Millisecond), kgo.MetadataMinAge(250*time.Millisecond)),
+		stopFeed: func() error { return nil },
+	}
+	l.checker = l.ledger.NewChecker()
+	reader, err := oracle.Follow(l.output, l.observe, c.Options()...)
+	must(t, err)
+	t.Cleanup(reader.Close)
+	return l
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (l *load) observe(r *kgo.Record) {
+	l.checker.Observe(r.Key, r.Value)
+	var balance struct{ ID string }
+	var n int64
+	if json.Unmarshal(r.Value, &balance) != nil {
+		return // The checker has it as foreign.
+	}
+	if _, err := fmt.Sscanf(balance.ID, "p-%d", &n); err != nil {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.began.IsZero() && n >= l.first {
+		l.longest = max(l.longest, time.Since(l.began)-time.Duration(n-l.first)*time.Second/perSecond)
+	}
+	for l.ahead[n] = true; l.ahead[l.answered]; l.answered++ {
+		delete(l.ahead, l.answered)
+	}
+}
+
+// preload sends payments as fast as it can.
+func (l *load) preload(count int64) {
+	l.t.Helper()
+	must(l.t, l.ledger.Feed(l.cluster.Context(), l.producer, l.input, count, 0))
+}
+
+// feed sends payments at a steady rate until stopFeed.
+func (l *load) feed() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.first, l.began = l.ledger.Sent(), time.Now()
+	ctx, cancel := context.WithCancel(l.t.Context())
+	result := make(chan error, 1)
+	go func() { result <- l.ledger.Feed(ctx, l.producer, l.input, oracle.Forever, perSecond) }()
+	l.stopFeed = sync.OnceValue(func() error {
+		cancel()
+		return <-result
+	})
+}
+
+// longestWait ends the measurement that feed began.
+func (l *load) longestWait() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.began = time.Time{}
+	return l.longest
+}
+
+// reached returns nil once the first count payments are answered. A wrong output fails the test.
+func (l *load) reached(count int64) error {
+	l.t.Helper()
+	if report := l.checker.Report(); report.Broken() {
+		l.t.Fatal(report.Err())
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.answered < count {
+		return fmt.Errorf("payment %d of %d has no output", l.answered, count)
+	}
+	return nil
+}
+
+// verify reads the whole output afresh, so that it also finds what the brokers lost after it was first read.
+func (l *load) verify() {
+	l.t.Helper()
+	must(l.t, l.ledger.Verify(l.t.Context(), l.output, kafkatest.Timeout, l.cluster.Options()...))
+}
