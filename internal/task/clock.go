@@ -155,7 +155,7 @@ func (t *Task) nextTick() (at time.Time) {
 	}
 	for _, in := range t.inputs {
 		if t.env.Idle && in.keepsTime() && in.IdleAfter > 0 {
-			consider(t.now.Add(min(max(in.IdleAfter/4, tickEvery), time.Second)))
+			consider(t.now.Add(max(in.IdleAfter/4, tickEvery)))
 		}
 	}
 	return at

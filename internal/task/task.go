@@ -44,6 +44,7 @@ type Env struct {
 
 	DeadLetters  bool // a bad record is dead-lettered, and does not stop the job
 	Idle         bool // inputs may go idle
+	Eager        bool // each new watermark goes to later stages at once, whatever that costs
 	MaxCallBytes int
 }
 
@@ -188,7 +189,7 @@ func (t *Task) step(ctx context.Context) (bool, error) {
 	switch q := t.dueQueue(); {
 	case q != nil:
 		return true, t.fire(ctx, q)
-	case t.owesWatermark() && (!t.now.Before(t.forwardAt) || t.atEnd()):
+	case t.owesWatermark() && (!t.now.Before(t.forwardAt) || t.atEnd() || t.env.Eager):
 		return true, t.forward(ctx)
 	case in == nil:
 		return false, nil

@@ -1,0 +1,150 @@
+package processortest
+
+import (
+	"cmp"
+	"log/slog"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/lockstep-streams/lockstep/internal/state"
+	"github.com/lockstep-streams/lockstep/internal/task"
+	"github.com/lockstep-streams/lockstep/processor"
+)
+
+// Options set up a Driver. The zero value works.
+type Options struct {
+	// Partitions is how many each topic has. The default is 3.
+	Partitions int
+	// Now is where the clock starts. The default is the start of 2030, UTC.
+	Now time.Time
+	// DeadLetterErrors is [processor.Config.DeadLetterErrors].
+	DeadLetterErrors bool
+	// Seed, unless it is zero, makes the driver interleave, commit and crash at random. One seed gives one run.
+	Seed uint64
+}
+
+// Driver runs one job.
+type Driver struct {
+	t       testing.TB
+	options Options
+	job     string
+	plan    task.Plan
+	now     time.Time
+	random  *rand.Rand // nil without a seed
+
+	topics map[string]*topic
+	db     *state.DB
+	tasks  []*runner // nil while the job is down
+
+	paused, ending bool
+	err            error
+	errSeen        bool
+}
+
+// New starts a job. A mistake in its declarations fails the test, and so does a stop that [Driver.Err] was not asked about.
+func New(t testing.TB, job *processor.Job, options Options) *Driver {
+	t.Helper()
+	options.Partitions = cmp.Or(options.Partitions, 3)
+	if options.Partitions < 0 {
+		t.Fatal("processortest: Options.Partitions is negative")
+	}
+	d := &Driver{t: t, options: options, now: options.Now, topics: map[string]*topic{}}
+	if d.now.IsZero() {
+		d.now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	}
+	cache := 8 << 20
+	if options.Seed != 0 {
+		d.random = rand.New(rand.NewPCG(options.Seed, 0))
+		cache >>= d.random.IntN(16)
+	}
+	dir, err := state.Lock(vfs.NewMem(), "state")
+	d.must(err)
+	d.db, err = dir.Open(state.Options{PebbleBytes: 4 << 20, CacheBytes: cache, Logger: slog.New(slog.DiscardHandler)})
+	d.must(err)
+	t.Cleanup(func() {
+		d.halt()
+		d.must(d.db.Close())
+		if d.err != nil && !d.errSeen {
+			t.Errorf("the job stopped: %v", d.err)
+		}
+	})
+	d.Deploy(job)
+	return d
+}
+
+func (d *Driver) must(err error) {
+	if err != nil {
+		d.t.Helper()
+		d.t.Fatalf("processortest: %v", err)
+	}
+}
+
+// Deploy replaces the job with another release of it, which takes over its state and offsets.
+func (d *Driver) Deploy(job *processor.Job) {
+	d.t.Helper()
+	declared := (*task.Builder)(job)
+	plan, err := declared.Build()
+	d.must(err)
+	d.job, d.plan = cmp.Or(d.job, declared.Name()), *plan
+	d.plan.Final = false
+	d.Crash()
+}
+
+// Crash kills the worker, deletes its disk and starts it again, so that only what was committed remains.
+// It also restarts a job that had stopped.
+func (d *Driver) Crash() {
+	d.t.Helper()
+	d.halt()
+	d.wipe()
+	d.err, d.errSeen = nil, false
+	d.run()
+}
+
+// Now is the job's wall clock.
+func (d *Driver) Now() time.Time { return d.now }
+
+// Advance moves the wall clock forward, stopping wherever a timer is due.
+func (d *Driver) Advance(by time.Duration) {
+	d.t.Helper()
+	// An idle input asks to be looked at regularly, which is too often for a jump of a year.
+	least := max(by/10_000, time.Millisecond)
+	for target := d.now.Add(by); d.now.Before(target); d.run() {
+		next := target
+		for _, r := range d.tasks {
+			if until, _ := r.task.Wait(); !until.IsZero() && until.Before(next) && !d.paused {
+				next = until
+			}
+		}
+		d.now = d.now.Add(min(max(next.Sub(d.now), least), target.Sub(d.now)))
+	}
+}
+
+// Pause stops the job, so that what is sent piles up as it would in an outage or before a backfill.
+func (d *Driver) Pause() { d.paused = true }
+
+// Resume works through what has piled up.
+func (d *Driver) Resume() {
+	d.t.Helper()
+	d.paused = false
+	d.run()
+}
+
+// End says that the inputs are complete, as [processor.Job.Final] does: every window closes and every event-time timer fires.
+func (d *Driver) End() {
+	d.t.Helper()
+	d.halt()
+	d.plan.Final, d.ending = true, true
+	d.Resume()
+	d.halt()
+	d.plan.Final, d.ending = false, false
+	d.run()
+}
+
+// Err returns the error with which the job has stopped, or nil if it runs.
+func (d *Driver) Err() error {
+	d.errSeen = d.err != nil
+	return d.err
+}

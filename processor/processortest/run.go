@@ -1,0 +1,209 @@
+package processortest
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/lockstep-streams/lockstep/internal/fetch"
+	"github.com/lockstep-streams/lockstep/internal/names"
+	"github.com/lockstep-streams/lockstep/internal/state"
+	"github.com/lockstep-streams/lockstep/internal/task"
+)
+
+const (
+	// maxCallBytes is what one call may write under the default memory budget.
+	maxCallBytes = 32 << 20
+	// stepsPerCommit bounds a commit, and maxIdleSteps the steps that may follow one another without reading a record.
+	stepsPerCommit = 4096
+	maxIdleSteps   = 20_000_000
+)
+
+// runner is one task and where it commits.
+type runner struct {
+	task      *task.Task
+	stage     *task.Stage
+	changelog *topic
+	partition int32
+	mark      state.Mark
+}
+
+// run steps and commits every task until none has anything left to do.
+func (d *Driver) run() {
+	d.t.Helper()
+	idleSteps := 0
+	for busy := true; busy && !d.paused && d.err == nil; {
+		if d.tasks == nil {
+			d.start()
+		}
+		busy = false
+		for _, r := range d.shuffled() {
+			steps, more := d.step(r)
+			if d.chance(40) && steps > 0 && d.err == nil {
+				d.crashAtRandom()
+				busy = true
+				break
+			}
+			// Now and then the work is left to pile up, so that a crash has more to lose.
+			if more && d.chance(3) {
+				busy = true
+				continue
+			}
+			read, committed := d.commit(r)
+			if idleSteps += steps; read {
+				idleSteps = 0
+			}
+			busy = busy || more || committed
+		}
+		if idleSteps > maxIdleSteps {
+			d.t.Fatal("processortest: the job never comes to rest; does a timer set itself to a time that has passed?")
+		}
+	}
+}
+
+func (d *Driver) chance(oneIn int) bool { return d.random != nil && d.random.IntN(oneIn) == 0 }
+
+func (d *Driver) shuffled() []*runner {
+	tasks := slices.Clone(d.tasks)
+	if d.random != nil {
+		d.random.Shuffle(len(tasks), func(i, j int) { tasks[i], tasks[j] = tasks[j], tasks[i] })
+	}
+	return tasks
+}
+
+func (d *Driver) step(r *runner) (steps int, more bool) {
+	limit := stepsPerCommit
+	if d.random != nil {
+		limit = 1 + d.random.IntN(1<<d.random.IntN(6))
+	}
+	for ; steps < limit && d.err == nil; steps++ {
+		if more, d.err = r.task.Step(context.Background()); !more {
+			r.task.Trim()
+			break
+		}
+	}
+	return steps, more && d.err == nil
+}
+
+// commit reports whether the task had read a record, and whether it had any work at all.
+func (d *Driver) commit(r *runner) (read, committed bool) {
+	work := r.task.Seal(d.now, d.chance(4))
+	if work == nil {
+		return false, false
+	}
+	defer work.Release()
+	for _, record := range work.Records(nil, d.now) {
+		// The commit record comes last.
+		r.mark = state.MarkOf(d.topic(record.Topic).append(&record), record.Key, record.Value)
+	}
+	if work.Checkpoint != nil {
+		d.must(work.Checkpoint.Save(r.mark, d.now))
+	}
+	return work.Counts.In > 0, work.Number > 0
+}
+
+func (d *Driver) crashAtRandom() {
+	if d.halt(); d.chance(3) {
+		d.wipe()
+	}
+}
+
+func (d *Driver) halt() {
+	for _, r := range d.tasks {
+		r.task.Halt()
+	}
+	d.tasks = nil
+}
+
+func (d *Driver) wipe() {
+	for _, c := range d.db.Copies() {
+		d.must(c.Drop())
+	}
+}
+
+func (d *Driver) start() {
+	for _, stage := range d.plan.Stages {
+		for partition := range int32(d.options.Partitions) {
+			r := &runner{stage: stage, changelog: d.topic(names.Changelog(d.job, stage.Name)), partition: partition}
+			if d.err = d.takeOver(r); d.err != nil {
+				d.halt()
+				return
+			}
+			d.tasks = append(d.tasks, r)
+		}
+	}
+}
+
+func (d *Driver) takeOver(r *runner) error {
+	local := d.restore(r)
+	last, err := local.Commit()
+	d.must(err)
+	if err := d.plan.CheckRelease(d.job, r.stage, last); err != nil {
+		return err
+	}
+	env := task.Env{
+		Job: d.job, Plan: &d.plan, Stage: r.stage, Partition: r.partition, Copy: local, Start: last, Changelog: &r.changelog.Topic,
+		Topic:    func(_ context.Context, name string) (*task.Topic, error) { return &d.topic(name).Topic, nil },
+		Lookup:   func(g *task.Global, key []byte) ([]byte, bool, error) { return d.topic(g.Topic).lookup(key) },
+		Now:      func() time.Time { return d.now },
+		Finished: func(int) {}, Logger: slog.New(slog.DiscardHandler),
+		DeadLetters: d.options.DeadLetterErrors, Idle: !d.ending, Eager: true, MaxCallBytes: maxCallBytes,
+	}
+	env.Start.Inputs = nil
+	for _, in := range r.stage.Inputs {
+		at := state.Input{Topic: in.Topic(d.job), Partitions: int32(d.options.Partitions)}
+		if i := slices.IndexFunc(last.Inputs, func(was state.Input) bool { return was.Topic == at.Topic }); i >= 0 {
+			at = last.Inputs[i]
+		}
+		var senders int32
+		if in.Rekey {
+			senders = at.Partitions
+		}
+		env.Start.Inputs, env.Senders = append(env.Start.Inputs, at), append(env.Senders, senders)
+		env.Feeds = append(env.Feeds, &feed{d, &d.topic(at.Topic).logs[r.partition], at.Offset})
+	}
+	r.task, err = task.New(env)
+	d.must(err)
+	for i, in := range r.stage.Inputs {
+		if d.ending && len(in.Writers) == 0 {
+			r.task.SetEnd(i, env.Feeds[i].Ends().High, d.now)
+		}
+	}
+	return nil
+}
+
+func (d *Driver) restore(r *runner) *state.Copy {
+	source := state.Source{Topic: r.changelog.Name, Partition: r.partition}
+	local := d.db.Find(source)
+	if local == nil {
+		local = d.db.Create(source, d.now)
+	}
+	log, loader := r.changelog.logs[r.partition], local.Load()
+	for _, record := range log[local.Position().Next:] {
+		d.must(loader.Add(record.Offset, record.Key, record.Value))
+	}
+	d.must(loader.Save(int64(len(log)), d.now))
+	return local
+}
+
+// feed implements [task.Feed].
+type feed struct {
+	driver   *Driver
+	log      *[]fetch.Record
+	position int64
+}
+
+func (f *feed) Next() (*fetch.Record, error) {
+	if f.position == int64(len(*f.log)) {
+		return nil, nil
+	}
+	f.position++
+	return &(*f.log)[f.position-1], nil
+}
+
+func (f *feed) Position() int64 { return f.position }
+
+func (f *feed) Ends() fetch.Ends {
+	return fetch.Ends{Stable: int64(len(*f.log)), High: int64(len(*f.log)), At: f.driver.now}
+}

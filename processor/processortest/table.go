@@ -1,0 +1,33 @@
+package processortest
+
+import (
+	"context"
+	"slices"
+
+	"github.com/lockstep-streams/lockstep/internal/task"
+	"github.com/lockstep-streams/lockstep/processor/codec"
+)
+
+// Contents returns every entry of the named table, from all of its tasks. The codecs are those that it was declared with.
+func Contents[K comparable, V any](d *Driver, table string, keys codec.Codec[K], values codec.Codec[V]) map[K]V {
+	d.t.Helper()
+	contents, found := map[K]V{}, false
+	for _, r := range d.tasks {
+		i := slices.IndexFunc(r.stage.Tables, func(t *task.Table) bool { return t.Name == table })
+		if i < 0 {
+			continue
+		}
+		found = true
+		spec := r.stage.Tables[i]
+		d.must(r.task.Inspect(context.Background(), func(c *task.Call) {
+			c.Scan(spec, nil, nil, func(key, value []byte) bool {
+				contents[decode(d, keys, key)] = decode(d, values, value[spec.Head:])
+				return true
+			})
+		}))
+	}
+	if !found {
+		d.t.Fatalf("processortest: the running job has no table %q", table)
+	}
+	return contents
+}

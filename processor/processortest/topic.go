@@ -1,0 +1,159 @@
+package processortest
+
+import (
+	"bytes"
+	"cmp"
+	"math"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/lockstep-streams/lockstep/internal/deadletter"
+	"github.com/lockstep-streams/lockstep/internal/fetch"
+	"github.com/lockstep-streams/lockstep/internal/names"
+	"github.com/lockstep-streams/lockstep/internal/task"
+	"github.com/lockstep-streams/lockstep/processor"
+	"github.com/lockstep-streams/lockstep/processor/codec"
+)
+
+// Kafka's defaults for max.message.bytes and message.timestamp.after.max.ms.
+const (
+	maxMessageBytes = 1<<20 + 12
+	maxAfterMillis  = 3_600_000
+)
+
+// topic is a Kafka topic in memory. Every topic that is named exists.
+type topic struct {
+	task.Topic
+	logs   [][]fetch.Record
+	unread []place           // in the order of writing
+	latest map[string][]byte // nil until it is read as a global table
+}
+
+type place struct {
+	partition int32
+	offset    int64
+}
+
+func (d *Driver) topic(name string) *topic {
+	t := d.topics[name]
+	if t == nil {
+		t = &topic{logs: make([][]fetch.Record, d.options.Partitions)}
+		t.Name, t.MaxBytes, t.MaxBefore, t.MaxAfter = name, maxMessageBytes, math.MaxInt64, maxAfterMillis
+		t.Partitions.Store(int32(d.options.Partitions))
+		d.topics[name] = t
+	}
+	return t
+}
+
+func (t *topic) append(r *kgo.Record) (offset int64) {
+	log := &t.logs[r.Partition]
+	offset = int64(len(*log))
+	*log = append(*log, fetch.Record{
+		Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value), Offset: offset,
+		Timestamp: r.Timestamp.UnixMilli(), RawHeaders: fetch.AppendHeaders(nil, r.Headers),
+	})
+	t.unread, t.latest = append(t.unread, place{r.Partition, offset}), nil
+	return offset
+}
+
+func (t *topic) lookup(key []byte) ([]byte, bool, error) {
+	if t.latest == nil {
+		t.latest = map[string][]byte{}
+		for _, log := range t.logs {
+			for _, r := range log {
+				if r.Key != nil {
+					t.latest[string(r.Key)] = r.Value
+				}
+			}
+		}
+	}
+	value := t.latest[string(key)]
+	return value, value != nil, nil
+}
+
+// Send writes a record to a topic, stamped with the driver's clock, and runs the job until it is at rest.
+func Send[K, V any](d *Driver, to *processor.Topic[K, V], key K, value V) {
+	d.t.Helper()
+	SendMessage(d, to, processor.Message[K, V]{Key: key, Value: value})
+}
+
+// SendMessage is [Send] for a record with headers, a timestamp, a partition, or a null key or value. A record with
+// neither key nor partition goes to partition 0. To send bytes that do not decode, describe the topic again with
+// other codecs.
+func SendMessage[K, V any](d *Driver, to *processor.Topic[K, V], m processor.Message[K, V]) {
+	d.t.Helper()
+	keys, values := to.Codecs()
+	r := kgo.Record{Key: encode(d, keys, m.Key, m.NullKey), Value: encode(d, values, m.Value, m.Tombstone), Headers: m.Headers, Timestamp: cmp.Or(m.Timestamp, d.now)}
+	switch {
+	case m.Partition != nil && (*m.Partition < 0 || int(*m.Partition) >= d.options.Partitions):
+		d.t.Fatalf("processortest: topic %s has no partition %d", to.Name(), *m.Partition)
+	case m.Partition != nil:
+		r.Partition = *m.Partition
+	case !m.NullKey:
+		r.Partition = new(task.Partitioner).Partition(r.Key, int32(d.options.Partitions))
+	}
+	d.topic(to.Name()).append(&r)
+	d.run()
+}
+
+func encode[T any](d *Driver, c codec.Codec[T], v T, null bool) []byte {
+	if null {
+		return nil
+	}
+	raw, err := c.Append(nil, v)
+	d.must(err)
+	return append([]byte{}, raw...)
+}
+
+// Read returns the records committed to a topic since it was last read, in the order of their commits.
+func Read[K, V any](d *Driver, from *processor.Topic[K, V]) (records []processor.Record[K, V]) {
+	d.t.Helper()
+	keys, values := from.Codecs()
+	t := d.topic(from.Name())
+	for _, at := range t.unread {
+		raw := &t.logs[at.partition][at.offset]
+		records = append(records, processor.Record[K, V]{
+			Key: decode(d, keys, raw.Key), Value: decode(d, values, raw.Value), NullKey: raw.Key == nil, Tombstone: raw.Value == nil,
+			Headers: raw.Headers(), Timestamp: time.UnixMilli(raw.Timestamp).UTC(), Topic: t.Name, Partition: at.partition, Offset: at.offset,
+		})
+	}
+	t.unread = nil
+	return records
+}
+
+// Values is [Read] for the values alone.
+func Values[K, V any](d *Driver, from *processor.Topic[K, V]) (values []V) {
+	d.t.Helper()
+	for _, r := range Read(d, from) {
+		values = append(values, r.Value)
+	}
+	return values
+}
+
+func decode[T any](d *Driver, c codec.Codec[T], raw []byte) (v T) {
+	if raw != nil {
+		var err error
+		v, err = c.Decode(raw)
+		d.must(err)
+	}
+	return v
+}
+
+// DeadLetter is a record that the job set aside.
+type DeadLetter struct {
+	Key, Value []byte
+	Source     string // the record's topic, or the name of the timer or window that failed
+	Error      string
+}
+
+// DeadLetters returns those committed since the last call.
+func (d *Driver) DeadLetters() (letters []DeadLetter) {
+	d.t.Helper()
+	for _, r := range Read(d, processor.NewTopic(names.DeadLetters(d.job), codec.Bytes, codec.Bytes)) {
+		letter, _, err := deadletter.Detach(r.Headers)
+		d.must(err)
+		letters = append(letters, DeadLetter{Key: r.Key, Value: r.Value, Source: cmp.Or(letter.Topic, letter.Timer), Error: letter.Error})
+	}
+	return letters
+}
