@@ -1,0 +1,90 @@
+package main
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+
+	"github.com/lockstep-streams/lockstep/bench/report"
+)
+
+// A program is a side's job, built.
+type program struct {
+	command []string
+	digest  string
+}
+
+// build returns the side's program for the job in a package's folder. It builds each once.
+func (l *lab) build(ctx context.Context, side, folder string) (p program, err error) {
+	if side != report.Lockstep {
+		folder = "bench/" + side
+	}
+	if p, ok := l.programs[folder]; ok {
+		return p, nil
+	}
+	if side == report.Streams {
+		p, err = l.buildJava(ctx, folder)
+	} else {
+		p, err = l.buildGo(ctx, folder)
+	}
+	if err == nil {
+		l.programs[folder] = p
+	}
+	return p, err
+}
+
+func (l *lab) buildGo(ctx context.Context, folder string) (program, error) {
+	// Building onto the last binary skips the link if nothing has changed. Without the revision, its digest changes
+	// only with the code.
+	binary := filepath.Join(l.cache, filepath.Base(folder))
+	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", binary, "./"+folder)
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if _, err := capture(cmd); err != nil {
+		return program{}, err
+	}
+	digest, err := digestFiles(binary)
+	return program{[]string{binary}, digest}, err
+}
+
+func (l *lab) buildJava(ctx context.Context, folder string) (program, error) {
+	lib, err := capture(exec.CommandContext(ctx, kafkaScript, "lib"))
+	if err != nil {
+		return program{}, err
+	}
+	sources, _ := filepath.Glob(filepath.Join(folder, "*.java"))
+	digest, err := digestFiles(sources...)
+	if err != nil {
+		return program{}, err
+	}
+	jars, classes := filepath.Join(lib, "*"), filepath.Join(l.cache, "streams-"+digest)
+	if _, err := os.Stat(classes); err != nil {
+		partial := filepath.Join(l.scratch, "classes")
+		if _, err := capture(exec.CommandContext(ctx, "javac", slices.Concat([]string{"-proc:none", "-cp", jars, "-d", partial}, sources)...)); err != nil {
+			return program{}, err
+		}
+		if err := os.Rename(partial, classes); err != nil {
+			return program{}, err
+		}
+	}
+	return program{[]string{
+		"java", "-Xmx512m", "-XX:+UseParallelGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+		"-Djava.io.tmpdir=" + l.scratch, // a killed worker leaves its native libraries there
+		"-cp", classes + string(filepath.ListSeparator) + jars, "Jobs",
+	}, digest}, nil
+}
+
+func digestFiles(paths ...string) (string, error) {
+	hash := sha256.New()
+	for _, path := range paths {
+		content, err := os.ReadFile(path)
+		if err != nil {
+			return "", err
+		}
+		hash.Write(content)
+	}
+	return fmt.Sprintf("%.6x", hash.Sum(nil)), nil
+}

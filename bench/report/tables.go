@@ -1,0 +1,145 @@
+package report
+
+import "fmt"
+
+// Loads are the levels of the delay curve, in payments a second.
+var Loads = []int{200, 2_000, 10_000, 50_000}
+
+// CommitIntervals are the values of --commit-interval whose cost is measured.
+var CommitIntervals = []string{"2ms", "10ms", "50ms", "250ms"}
+
+func tables() []table {
+	return []table{speed(), handloop(), curve(), recovery(), growth(), isolation(), commits(), quiet()}
+}
+
+// more compares with Kafka Streams a figure that should be large.
+func more(label, scenario, name, unit string, target float64) row {
+	return row{label: label, unit: unit, base: figure{scenario, Streams, name}, ours: figure{scenario, Lockstep, name}, least: target}
+}
+
+// less compares with Kafka Streams a figure that should be small.
+func less(label, scenario, name, unit string, target float64) row {
+	r := more(label, scenario, name, unit, target)
+	r.gain = true
+	return r
+}
+
+// change compares a figure of Lockstep's in two cases of one scenario.
+func change(label, scenario, from, to, name, unit string) row {
+	return row{label: label, unit: unit, base: figure{scenario, Lockstep, from + "/" + name}, ours: figure{scenario, Lockstep, to + "/" + name}}
+}
+
+// againstBacklog compares a figure of Lockstep's with that of the plain backlog.
+func againstBacklog(label, scenario, name, unit string) row {
+	return row{label: label, unit: unit, base: figure{"backlog", Lockstep, name}, ours: figure{scenario, Lockstep, name}}
+}
+
+// alone shows a figure of Lockstep's.
+func alone(label, scenario, name, unit string, below float64) row {
+	return row{label: label, unit: unit, ours: figure{scenario, Lockstep, name}, below: below}
+}
+
+func speed() table {
+	return table{"Speed", "Kafka Streams", "Lockstep", []row{
+		more("Backlog of 4M payments, 100,000 accounts", "backlog", "rate", "/s", 4),
+		less("Processor time per record, same run", "backlog", "cpu", "µs", 5),
+		less("Peak resident memory, same run", "backlog", "memory", "MB", 2),
+		less("Delay at 2,000 a second, p50", "delay", "2000/p50", "ms", 2),
+		less("Delay at 2,000 a second, p99", "delay", "2000/p99", "ms", 2),
+		less("Processor use, same run", "delay", "2000/core", "% of a core", 1),
+		more("10M payments over 10M accounts", "state", "rate", "/s", 2),
+		less("Peak resident memory, same run", "state", "memory", "MB", 0),
+		more("Re-key and windowed aggregate, 4M flights", "flights", "rate", "/s", 3),
+		less("Processor time per record, same run", "flights", "cpu", "µs", 0),
+	}}
+}
+
+func handloop() table {
+	rows := []row{
+		more("Backlog of 4M payments, 100,000 accounts", "backlog", "rate", "/s", 1),
+		less("Processor time per record", "backlog", "cpu", "µs", 0),
+		less("Peak resident memory", "backlog", "memory", "MB", 0),
+	}
+	for i := range rows {
+		rows[i].base.side = Handloop
+	}
+	return table{"Against a loop written by hand", "Hand loop", "Lockstep", rows}
+}
+
+func curve() table {
+	t := table{title: "Delay against load", base: "Kafka Streams", ours: "Lockstep"}
+	for _, load := range Loads {
+		for _, name := range []string{"p50", "p99"} {
+			t.rows = append(t.rows, less(number(float64(load))+" a second, "+name, "delay", fmt.Sprint(load, "/", name), "ms", 0))
+		}
+	}
+	return t
+}
+
+func recovery() table {
+	return table{"Recovery and rebalancing: the longest wait of any payment", "Kafka Streams", "Lockstep", []row{
+		less("kill -9 one of two workers, one standby", "failover", "kill/wait", "s", 10),
+		less("kill -9 the only worker, restart on its disk", "restart", "disk/wait", "s", 10),
+		less("The same, disk lost", "restart", "lost/wait", "s", 5),
+		less("A second worker joins", "join", "join/wait", "s", 5),
+		less("Time until balanced", "join", "join/settled", "s", 20),
+		alone("Aborts during the join", "join", "join/aborts", "", 1),
+		less("SIGTERM one of two, no standby", "stop", "stop/wait", "s", 10),
+		alone("Aborts during the stop", "stop", "stop/aborts", "", 1),
+	}}
+}
+
+func growth() table {
+	t := table{"Growth", "Smaller", "Larger", []row{
+		againstBacklog("12 and 500 partitions: processor time per record", "partitions", "cpu", "µs"),
+		againstBacklog("12 and 500 partitions: throughput", "partitions", "rate", "/s"),
+		againstBacklog("12 and 500 partitions: peak memory", "partitions", "memory", "MB"),
+		change("1M and 10M payments of state: pause of a planned move", "growth", "small/join", "large/join", "wait", "s"),
+		change("1M and 10M payments of state: time until balanced", "growth", "small/join", "large/join", "settled", "s"),
+		change("1M and 10M payments of state: wait for a restore", "growth", "small/lost", "large/lost", "wait", "s"),
+	}}
+	for _, c := range [][2]string{
+		{"long", "Backlogs of 2M and 20M"}, {"timers", "100,000 and 1M pending timers"}, {"windows", "100,000 and 1M open windows"},
+	} {
+		t.rows = append(t.rows,
+			change(c[1]+": processor time per record", c[0], "small", "large", "cpu", "µs"),
+			change(c[1]+": peak memory", c[0], "small", "large", "memory", "MB"))
+	}
+	return t
+}
+
+func isolation() table {
+	return table{"Neighbours, cores and distance", "Without", "With", []row{
+		change("A slow handler: other partitions' p50", "neighbours", "plain", "slow", "p50", "ms"),
+		change("A slow handler: other partitions' p99", "neighbours", "plain", "slow", "p99", "ms"),
+		change("A hot partition: other partitions' p50", "neighbours", "plain", "hot", "p50", "ms"),
+		change("A hot partition: other partitions' p99", "neighbours", "plain", "hot", "p99", "ms"),
+		change("A second core, for heavy handlers", "cores", "1", "2", "rate", "/s"),
+		change("2 ms more per round trip: throughput", "distance", "0s", "2ms", "rate", "/s"),
+		change("2 ms more per round trip: p50", "distance", "0s", "2ms", "p50", "ms"),
+		change("2 ms more per round trip: p99", "distance", "0s", "2ms", "p99", "ms"),
+		change("Three pages read each second: an idle worker", "idle", "idle", "scraped", "core", "% of a core"),
+		againstBacklog("Three pages read each second: throughput", "scraped", "rate", "/s"),
+		againstBacklog("Three pages read each second: processor time per record", "scraped", "cpu", "µs"),
+	}}
+}
+
+func commits() table {
+	t := table{title: "The commit interval, at 2,000 payments a second", base: "Default (10ms)", ours: "Changed"}
+	for _, f := range [][3]string{{"broker", "the broker's processor use", "% of a core"}, {"commits", "commits", "/s"}, {"p50", "p50", "ms"}} {
+		for _, interval := range CommitIntervals {
+			if interval != "10ms" {
+				t.rows = append(t.rows, change(interval+": "+f[1], "commits", "10ms", interval, f[0], f[2]))
+			}
+		}
+	}
+	return t
+}
+
+func quiet() table {
+	return table{"An idle job", "", "Lockstep", []row{
+		alone("Processor use", "idle", "idle/core", "% of a core", 1),
+		alone("Records and markers written to Kafka", "idle", "idle/written", "", 1),
+		alone("Transactions", "idle", "idle/commits", "", 1),
+	}}
+}
