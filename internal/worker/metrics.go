@@ -2,55 +2,91 @@ package worker
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/lockstep-streams/lockstep/internal/coordinator"
 	"github.com/lockstep-streams/lockstep/internal/task"
 	"github.com/lockstep-streams/lockstep/internal/txn"
 )
 
-// metrics are a worker's Prometheus metrics. Records are counted when they commit.
+var roundCauses = []string{
+	coordinator.CauseJoin, coordinator.CauseRestart, coordinator.CauseFailover, coordinator.CauseDrain, coordinator.CauseLayout,
+	coordinator.CauseHandover, coordinator.CauseWarm, coordinator.CauseDone, coordinator.CauseProbation, coordinator.CauseOther,
+	coordinator.CauseLeave,
+}
+
+// metrics are a worker's Prometheus metrics. Records are counted when they commit. Every label's values are fixed
+// by the build, and all series exist from the start.
 type metrics struct {
 	process  *process
+	monitor  *monitor
 	registry *prometheus.Registry
+	job      prometheus.Labels
 	all      []prometheus.Collector
 
-	in, out, dead, restored *prometheus.CounterVec
-	commits, rounds         *prometheus.CounterVec
-	lag                     *prometheus.Desc
+	in, out, fired, dead, late  *prometheus.CounterVec
+	hits, misses, restored      *prometheus.CounterVec
+	commits, rounds, queries    *prometheus.CounterVec
+	commitSeconds, roundSeconds prometheus.Histogram
 }
 
 func newMetrics(p *process) (*metrics, error) {
-	job := prometheus.Labels{"job_name": p.config.Job}
-	m := &metrics{process: p, registry: prometheus.NewRegistry()}
-	counter := func(name, help, label string) *prometheus.CounterVec {
-		c := prometheus.NewCounterVec(prometheus.CounterOpts{Namespace: "lockstep", Name: name, Help: help, ConstLabels: job}, []string{label})
-		m.all = append(m.all, c)
-		return c
-	}
-	m.in = counter("records_in_total", "Input records handled and committed.", "stage")
-	m.out = counter("records_out_total", "Output records committed.", "stage")
-	m.dead = counter("dead_letters_total", "Dead letters committed.", "stage")
-	m.restored = counter("restored_records_total", "Changelog records applied to local copies.", "stage")
-	m.commits = counter("commits_total", "Transactions, by outcome.", "outcome")
-	m.rounds = counter("rounds_total", "Rounds of the group, by cause.", "cause")
-	m.lag = prometheus.NewDesc("lockstep_lag_records", "Offsets from the last commit to the ends of the inputs.", []string{"stage"}, job)
-	for _, stage := range p.plan.Stages {
-		m.count(stage.Name, task.Counts{})
-		m.restored.WithLabelValues(stage.Name)
-	}
-	for _, outcome := range []txn.Outcome{txn.Committed, txn.Aborted, txn.Unknown} {
-		m.commits.WithLabelValues(string(outcome))
-	}
+	// Prometheus gives the label "job" to the scrape's own name.
+	m := &metrics{process: p, monitor: newMonitor(p), registry: prometheus.NewRegistry(), job: prometheus.Labels{"job_name": p.config.Job}}
+	m.declare()
+	hooks, kafka := kafkaMetrics(m.job)
+	p.connect = slices.Clip(append(p.connect, kgo.WithHooks(hooks)))
+	m.all = append(append(m.all, kafka...), newGauges(m.monitor, m.job))
+
 	m.registry.MustRegister(m, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	if r := p.config.Registerer; r != nil {
 		if err := r.Register(m); err != nil {
-			return nil, fmt.Errorf("registering metrics: %w", err)
+			return nil, fmt.Errorf("registering the metrics of job %s: %w", p.config.Job, err)
 		}
 	}
 	return m, nil
+}
+
+func (m *metrics) declare() {
+	var stages []string
+	for _, stage := range m.process.plan.Stages {
+		stages = append(stages, stage.Name)
+	}
+	m.in = m.counter("records_in_total", "Input records handled and committed.", "stage", stages...)
+	m.out = m.counter("records_out_total", "Output records committed.", "stage", stages...)
+	m.fired = m.counter("timers_fired_total", "Timers, windows and expiries fired and committed.", "stage", stages...)
+	m.dead = m.counter("dead_letters_total", "Dead letters committed.", "stage", stages...)
+	m.late = m.counter("late_records_total", "Records that came too late for their window or join.", "stage", stages...)
+	m.hits = m.counter("cache_hits_total", "Table reads answered from memory.", "stage", stages...)
+	m.misses = m.counter("cache_misses_total", "Table reads that went to the local database.", "stage", stages...)
+	m.restored = m.counter("restored_records_total", "Changelog records applied to local copies.", "stage", stages...)
+	m.commits = m.counter("commits_total", "Transactions, by outcome.", "outcome", string(txn.Committed), string(txn.Aborted), string(txn.Unknown))
+	m.rounds = m.counter("rounds_total", "Rounds of the group, by cause.", "cause", roundCauses...)
+	m.queries = m.counter("queries_total", "Queries from clients, by outcome.", "outcome", queryAnswered, queryRefused, queryUnavailable)
+	m.commitSeconds = m.durations("commit_duration_seconds", "Time from a transaction's first request to its outcome.")
+	m.roundSeconds = m.durations("round_duration_seconds", "Time that this worker spent in a round.")
+}
+
+func (m *metrics) counter(name, help, label string, values ...string) *prometheus.CounterVec {
+	c := prometheus.NewCounterVec(prometheus.CounterOpts{Namespace: "lockstep", Name: name, Help: help, ConstLabels: m.job}, []string{label})
+	for _, value := range values {
+		c.WithLabelValues(value)
+	}
+	m.all = append(m.all, c)
+	return c
+}
+
+func (m *metrics) durations(name, help string) prometheus.Histogram {
+	h := prometheus.NewHistogram(prometheus.HistogramOpts{
+		Namespace: "lockstep", Name: name, Help: help, ConstLabels: m.job, Buckets: prometheus.ExponentialBuckets(0.001, 2, 15),
+	})
+	m.all = append(m.all, h)
+	return h
 }
 
 func (m *metrics) unregister() {
@@ -60,30 +96,49 @@ func (m *metrics) unregister() {
 }
 
 // Describe implements [prometheus.Collector].
-func (m *metrics) Describe(ch chan<- *prometheus.Desc) { prometheus.DescribeByCollect(m, ch) }
+func (m *metrics) Describe(ch chan<- *prometheus.Desc) {
+	for _, c := range m.all {
+		c.Describe(ch)
+	}
+}
 
 // Collect implements [prometheus.Collector].
 func (m *metrics) Collect(ch chan<- prometheus.Metric) {
 	for _, c := range m.all {
 		c.Collect(ch)
 	}
-	lag := map[string]int64{}
-	for _, t := range m.process.status().Tasks {
-		lag[t.Stage] += t.Lag
-	}
-	for _, stage := range m.process.plan.Stages {
-		ch <- prometheus.MustNewConstMetric(m.lag, prometheus.GaugeValue, float64(lag[stage.Name]), stage.Name)
-	}
 }
 
 func (m *metrics) count(stage string, c task.Counts) {
-	m.in.WithLabelValues(stage).Add(float64(c.In))
-	m.out.WithLabelValues(stage).Add(float64(c.Out))
-	m.dead.WithLabelValues(stage).Add(float64(c.Dead))
+	add := func(counter *prometheus.CounterVec, n uint64) {
+		if n > 0 {
+			counter.WithLabelValues(stage).Add(float64(n))
+		}
+	}
+	add(m.in, c.In)
+	add(m.out, c.Out)
+	add(m.fired, c.Fired)
+	add(m.dead, c.Dead)
+	add(m.late, c.Late)
+	add(m.hits, c.Hits)
+	add(m.misses, c.Misses)
+	m.monitor.in.Add(c.In)
+	m.monitor.out.Add(c.Out)
+	m.monitor.dead.Add(c.Dead)
 }
 
-func (m *metrics) commit(outcome txn.Outcome, _ time.Duration) {
+func (m *metrics) commit(outcome txn.Outcome, took time.Duration) {
 	m.commits.WithLabelValues(string(outcome)).Inc()
+	m.commitSeconds.Observe(took.Seconds())
+	if outcome == txn.Committed {
+		m.monitor.committed.Add(1)
+	} else {
+		m.monitor.uncommitted.Add(1)
+	}
 }
 
-func (m *metrics) round(cause string, _ time.Duration) { m.rounds.WithLabelValues(cause).Inc() }
+func (m *metrics) round(cause string, took time.Duration) {
+	m.rounds.WithLabelValues(cause).Inc()
+	m.roundSeconds.Observe(took.Seconds())
+	m.monitor.noteRound(cause, took)
+}

@@ -1,0 +1,173 @@
+package worker
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/lockstep-streams/lockstep/internal/coordinator"
+	"github.com/lockstep-streams/lockstep/internal/status"
+)
+
+const (
+	historySamples = int(5 * time.Minute / status.SampleEvery)
+	// endsAge is how old a cursor's knowledge of its partition's end may get before the brokers are asked.
+	endsAge = 2 * status.SampleEvery
+)
+
+// monitor knows what only shows over time: rates, rounds, and what has stopped moving. It reads the worker's state
+// at intervals, so tasks pay nothing for being watched.
+type monitor struct {
+	*process
+	started time.Time
+
+	in, out, dead          atomic.Uint64
+	committed, uncommitted atomic.Uint64
+
+	ends     atomic.Pointer[kadm.ListedOffsets]
+	verdict  atomic.Pointer[healthVerdict]
+	wasReady atomic.Bool
+
+	mu       sync.Mutex
+	progress map[coordinator.TaskID]taskProgress // of owned tasks
+	history  []status.Sample
+	rounds   []status.Round
+}
+
+// taskProgress is kept by task and not by role, so that a task that is taken over again and again counts as stalled.
+type taskProgress struct {
+	offsets, restored int64 // the furthest that it has committed, and restored
+	stalled           time.Duration
+	saved             int64 // its copy's position
+	saving            time.Duration
+}
+
+func newMonitor(p *process) *monitor {
+	m := &monitor{process: p, started: time.Now()}
+	m.ends.Store(new(kadm.ListedOffsets))
+	m.verdict.Store(&healthVerdict{at: m.started})
+	return m
+}
+
+func (m *monitor) run(ctx context.Context) {
+	var lister sync.WaitGroup
+	defer lister.Wait()
+	lister.Go(func() {
+		for sleep(ctx, endsAge) {
+			m.listEnds(ctx)
+		}
+	})
+	var in, out uint64
+	for last := m.started; sleep(ctx, time.Until(time.Now().Truncate(status.SampleEvery).Add(status.SampleEvery))); {
+		now, inNow, outNow := time.Now(), m.in.Load(), m.out.Load()
+		passed := now.Sub(last)
+		m.record(status.Sample{
+			At: now.Round(status.SampleEvery).Unix(), Lag: m.watch(now, passed),
+			In: float64(inNow-in) / passed.Seconds(), Out: float64(outNow-out) / passed.Seconds(),
+		})
+		last, in, out = now, inNow, outNow
+		m.unready() // So that having been ready does not depend on having been probed.
+	}
+}
+
+func (m *monitor) record(s status.Sample) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.history = appendLatest(m.history, s, historySamples)
+}
+
+func (m *monitor) noteRound(cause string, took time.Duration) {
+	round := status.Round{At: time.Now().UTC(), Cause: cause, Seconds: took.Seconds()}
+	if w := m.current.Load(); w != nil {
+		view, _ := w.member.View()
+		round.Generation, round.Members = view.Generation, view.Members
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.rounds = appendLatest(m.rounds, round, status.MaxRounds)
+}
+
+func appendLatest[T any](list []T, item T, keep int) []T {
+	return append(slices.Delete(list, 0, max(0, len(list)+1-keep)), item)
+}
+
+// watch notes which tasks have moved since the last look, judges the worker's health, and returns its lag.
+func (m *monitor) watch(now time.Time, passed time.Duration) (lag int64) {
+	passed = min(passed, 2*status.SampleEvery) // A process that was frozen was not stuck.
+	progress, verdict := map[coordinator.TaskID]taskProgress{}, &healthVerdict{at: now}
+	if w := m.current.Load(); w != nil {
+		view, _ := w.member.View()
+		for id := range view.Owned {
+			if at := m.progress[id]; !w.ending.finished(id.Stage) { // Only this goroutine writes it.
+				at.stalled += passed
+				progress[id] = at
+			}
+		}
+	}
+	for _, r := range m.liveRoles() {
+		if at, owned := progress[r.id]; owned {
+			t := m.task(r, now)
+			progress[r.id], lag = at.advance(r, t, passed), lag+t.Lag
+			if progress[r.id].saving > m.config.StuckAfter {
+				verdict.trouble = "the disk has not taken a write for longer than --stuck-after"
+			}
+		}
+	}
+	m.verdict.Store(verdict)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.progress = progress
+	return lag
+}
+
+func (at taskProgress) advance(r *role, t status.Task, passed time.Duration) taskProgress {
+	a := r.running.Load()
+	if a == nil {
+		if restored := r.position.Load(); restored > at.restored {
+			at.restored, at.stalled = restored, 0
+		}
+		at.saving = 0
+		return at
+	}
+	var offsets int64
+	for _, in := range *a.committed.Load() {
+		offsets += in.Offset
+	}
+	if idle := t.Lag == 0 && t.Waiting == ""; idle || offsets > at.offsets || r.done.Load() {
+		at.offsets, at.stalled = offsets, 0
+	}
+	if saved := a.copy.Position().Next; saved != at.saved || len(a.saveTurn) == 0 {
+		at.saved, at.saving = saved, 0
+	} else {
+		at.saving += passed
+	}
+	return at
+}
+
+// listEnds keeps lag true for a task that is held up: its queue is full, so it fetches nothing and hears of no new end.
+func (m *monitor) listEnds(ctx context.Context) {
+	var topics []string
+	for _, r := range m.liveRoles() {
+		if a := r.running.Load(); a != nil {
+			for i, in := range *a.committed.Load() {
+				if time.Since(a.cursors[i].Ends().At) > endsAge && !slices.Contains(topics, in.Topic) {
+					topics = append(topics, in.Topic)
+				}
+			}
+		}
+	}
+	var ends kadm.ListedOffsets
+	if w := m.current.Load(); w != nil && len(topics) > 0 {
+		ctx, cancel := context.WithTimeout(ctx, endsAge)
+		defer cancel()
+		var err error
+		if ends, err = kadm.NewClient(w.client).ListEndOffsets(ctx, topics...); err != nil {
+			return // The last ends remain the best known.
+		}
+	}
+	m.ends.Store(&ends)
+}

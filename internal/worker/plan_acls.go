@@ -1,0 +1,83 @@
+package worker
+
+import (
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/lockstep-streams/lockstep/internal/names"
+	"github.com/lockstep-streams/lockstep/internal/txn"
+)
+
+// topicAccess is what a job does to a topic in each role. It also reads every topic's settings.
+var topicAccess = map[string]struct {
+	operations []string
+	created    bool // by the job
+}{
+	"input":        {[]string{"Read"}, false},
+	"global":       {[]string{"Read"}, false},
+	"output":       {[]string{"Write"}, false},
+	"changelog":    {[]string{"Read", "Write"}, true},
+	"repartition":  {[]string{"Read", "Write", "Delete"}, true}, // Kafka has no narrower right to delete records.
+	"redrive":      {[]string{"Read"}, false},
+	"dead-letters": {[]string{"Write"}, true},
+}
+
+type topicUse struct {
+	topic string
+	roles []string
+}
+
+// topicUses lists the job's topics, in the order in which records pass through them.
+func (w *worker) topicUses() (uses []topicUse) {
+	add := func(topic, role string) {
+		if i := slices.IndexFunc(uses, func(u topicUse) bool { return u.topic == topic }); i < 0 {
+			uses = append(uses, topicUse{topic, []string{role}})
+		} else if !slices.Contains(uses[i].roles, role) {
+			uses[i].roles = append(uses[i].roles, role)
+		}
+	}
+	job := w.config.Job
+	for _, g := range w.plan.Globals {
+		add(g.Topic, "global")
+	}
+	for _, stage := range w.plan.Stages {
+		for _, in := range stage.Inputs {
+			if in.Rekey {
+				add(in.Topic(job), "repartition")
+			} else {
+				add(in.Name, "input")
+			}
+		}
+		add(names.Redrive(job, stage.Name), "redrive")
+		add(names.Changelog(job, stage.Name), "changelog")
+	}
+	for _, topic := range w.plan.Outputs {
+		add(topic, "output")
+	}
+	add(names.DeadLetters(job), "dead-letters")
+	return uses
+}
+
+func (w *worker) printACLs(out io.Writer) error {
+	const heading = "RESOURCE\tPATTERN\tNAME\tOPERATIONS"
+	job := w.config.Job
+	// Workers fence each other's transactions, so each needs every id of the job.
+	needed := []string{heading, "Group\tliteral\t" + job + "\tRead", "TransactionalId\tprefixed\t" + txn.ID(job, "") + "\tWrite"}
+	toCreate := []string{heading}
+	for _, use := range w.topicUses() {
+		var operations []string
+		for _, role := range use.roles {
+			operations = append(operations, topicAccess[role].operations...)
+			if topicAccess[role].created {
+				toCreate = append(toCreate, "Topic\tliteral\t"+use.topic+"\tCreate,Alter")
+			}
+		}
+		slices.Sort(operations)
+		needed = append(needed, "Topic\tliteral\t"+use.topic+"\t"+strings.Join(append(slices.Compact(operations), "DescribeConfigs"), ","))
+	}
+	if err := printSection(out, "ACLs", needed); err != nil {
+		return err
+	}
+	return printSection(out, "Further ACLs, only if the job is to create and grow its own topics", toCreate)
+}

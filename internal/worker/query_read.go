@@ -1,0 +1,200 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/lockstep-streams/lockstep/internal/coordinator"
+	"github.com/lockstep-streams/lockstep/internal/queryapi"
+	"github.com/lockstep-streams/lockstep/internal/state"
+	"github.com/lockstep-streams/lockstep/internal/task"
+)
+
+const (
+	// readStep is how many entries are read at a time. It is small, since each may be a megabyte.
+	readStep = 32
+	// savePatience is how long a query waits for a commit to reach the local copy.
+	savePatience = time.Second
+)
+
+// commitNumbers is the number of each partition's last commit, as the brokers have it.
+type commitNumbers map[int32]uint64
+
+// read answers from this worker's own copies.
+//
+// A worker that is cut off cannot know that it has lost a task, and no lease would help, since a peer may remove it
+// at any time. So a fresh read asks the brokers for the task's commit number, and needs a copy that holds that commit.
+func (q *queries) read(ctx context.Context, w *worker, req queryapi.Request) (page queryapi.Page, err error) {
+	table := q.tables[req.Table]
+	var numbers commitNumbers
+	if !req.Stale {
+		numbers, err = q.numbers[table.Stage.Name].get(ctx, time.Now(), func() (commitNumbers, error) { return w.fetchCommitNumbers(ctx, table.Stage) })
+		if err != nil {
+			return page, fmt.Errorf("the brokers do not confirm that this worker is up to date: %w", err)
+		}
+	}
+	for _, partition := range req.Partitions {
+		reader, err := w.openReader(ctx, table, partition, req.Stale, numbers[partition])
+		if err == nil {
+			page, err = reader.addTo(ctx, page, req)
+		}
+		if err != nil {
+			return queryapi.Page{}, err
+		}
+	}
+	return page, nil
+}
+
+// fetchCommitNumbers does not ask for stable offsets: a transaction that is still open has not committed.
+func (w *worker) fetchCommitNumbers(ctx context.Context, stage *task.Stage) (commitNumbers, error) {
+	input := w.layout.Load().stages[stage.Name].inputs[0]
+	topic := kmsg.OffsetFetchRequestGroupTopic{Topic: input.Name, TopicID: input.ID}
+	for p := range input.Partitions {
+		topic.Partitions = append(topic.Partitions, p)
+	}
+	group := kmsg.NewOffsetFetchRequestGroup()
+	group.Group, group.Topics = w.config.Job, []kmsg.OffsetFetchRequestGroupTopic{topic}
+	req := kmsg.NewPtrOffsetFetchRequest()
+	req.Groups = []kmsg.OffsetFetchRequestGroup{group}
+	resp, err := req.RequestWith(ctx, w.client)
+	if err != nil {
+		return nil, err
+	}
+	numbers := commitNumbers{}
+	for _, g := range resp.Groups {
+		if err := kerr.ErrorForCode(g.ErrorCode); err != nil {
+			return nil, err
+		}
+		for _, t := range g.Topics {
+			for _, p := range t.Partitions {
+				offsets := map[string]groupOffset{}
+				if err := noteOffset(offsets, input.Name, p); err != nil {
+					return nil, err
+				}
+				numbers[p.Partition] = offsets[input.Name].number
+			}
+		}
+	}
+	if len(numbers) != len(topic.Partitions) {
+		return nil, fmt.Errorf("the broker answered for %d of %d offsets", len(numbers), len(topic.Partitions))
+	}
+	return numbers, nil
+}
+
+// readable returns the copy from which this worker may answer for a task, or nil.
+func (w *worker) readable(id coordinator.TaskID, stale bool) *state.Copy {
+	w.supervisor.mu.Lock()
+	r := w.supervisor.roles[id]
+	w.supervisor.mu.Unlock()
+	if r == nil || r.ctx.Err() != nil && !stale {
+		return nil
+	}
+	if a := r.running.Load(); a != nil {
+		return a.copy
+	}
+	// A copy that is being rebuilt has stopped being warm by the time that it first has a record.
+	if held := w.db.Find(r.source()); stale && held != nil && held.Position().Last != nil && r.warm.Load() {
+		return held
+	}
+	return nil
+}
+
+// tableReader reads one partition of a table as the task would, without its expired entries.
+type tableReader struct {
+	copy      *state.Copy
+	table     *task.Table
+	partition int32
+	expiring  bool
+	now       int64 // on the clock by which entries expire
+}
+
+// openReader waits until the task's copy holds the commit of the given number.
+func (w *worker) openReader(ctx context.Context, table *task.Table, partition int32, stale bool, number uint64) (*tableReader, error) {
+	id := coordinator.TaskID{Stage: table.Stage.Name, Partition: partition}
+	for began := time.Now(); ; {
+		held := w.readable(id, stale)
+		if held == nil {
+			return nil, fmt.Errorf("task %s is not here", id)
+		}
+		last, err := held.Commit()
+		switch shape, stored := last.Tables[table.Name]; {
+		case err != nil:
+			return nil, err
+		case stored && shape != table.Shape:
+			return nil, fmt.Errorf("task %s stores table %s as another build does", id, table.Name)
+		case last.Number >= number:
+			return newTableReader(held, table, partition, last), nil
+		case time.Since(began) > savePatience || !sleep(ctx, time.Millisecond):
+			return nil, fmt.Errorf("task %s is at commit %d, and this worker's copy at %d", id, number, last.Number)
+		}
+	}
+}
+
+func newTableReader(held *state.Copy, table *task.Table, partition int32, last state.Commit) *tableReader {
+	r := &tableReader{copy: held, table: table, partition: partition, now: task.Never}
+	queues := table.Stage.Queues
+	i := slices.IndexFunc(queues, func(q *task.Queue) bool { return q.Name == table.Name+"/expiry" })
+	switch r.expiring = i >= 0; {
+	case r.expiring && queues[i].Wall:
+		r.now = time.Now().UnixMilli()
+	case r.expiring && last.Watermark != nil:
+		r.now = *last.Watermark - queues[i].Delay
+	}
+	return r
+}
+
+// addTo merges the partition's share of the answer into page.
+func (r *tableReader) addTo(ctx context.Context, page queryapi.Page, req queryapi.Request) (queryapi.Page, error) {
+	if req.Key != nil {
+		value, found, err := r.copy.Get(nil, r.table.Name, req.Key)
+		if found {
+			page.Entries = r.appendLive(page.Entries, state.Pair{Key: req.Key, Value: value})
+		}
+		return page, err
+	}
+	to := req.To
+	if page.Next != nil {
+		to = page.Next
+	}
+	own, err := r.scan(ctx, req.From, to, req.Limit)
+	return page.Merge(own, req.Limit), err
+}
+
+// scan reads until it has more than a page takes, or the range ends.
+func (r *tableReader) scan(ctx context.Context, from, to []byte, limit int) (own queryapi.Page, err error) {
+	for size := 0; ctx.Err() == nil; {
+		pairs, err := r.copy.Range(r.table.Name, from, to, readStep)
+		if err != nil {
+			return own, err
+		}
+		for _, pair := range pairs {
+			if len(own.Entries) >= limit || size >= queryapi.MaxPageBytes {
+				own.Next = pair.Key
+				return own, nil
+			}
+			if grown := r.appendLive(own.Entries, pair); len(grown) > len(own.Entries) {
+				own.Entries, size = grown, size+len(pair.Key)+len(pair.Value)
+			}
+		}
+		if len(pairs) < readStep {
+			return own, nil
+		}
+		from = append(slices.Clip(pairs[readStep-1].Key), 0)
+	}
+	return own, ctx.Err()
+}
+
+func (r *tableReader) appendLive(entries []queryapi.Entry, pair state.Pair) []queryapi.Entry {
+	if r.expiring {
+		if len(pair.Value) < task.TimeSize || task.ReadTime(pair.Value) <= r.now {
+			return entries
+		}
+		pair.Value = pair.Value[task.TimeSize:]
+	}
+	return append(entries, queryapi.Entry{Key: pair.Key, Value: pair.Value, Partition: r.partition})
+}

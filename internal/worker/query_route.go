@@ -1,0 +1,133 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lockstep-streams/lockstep/internal/coordinator"
+	"github.com/lockstep-streams/lockstep/internal/queryapi"
+	"github.com/lockstep-streams/lockstep/internal/status"
+	"github.com/lockstep-streams/lockstep/internal/task"
+)
+
+const (
+	// routesAge is for how long knowledge of who holds what is used, while it works.
+	routesAge = 30 * time.Second
+	// routesFloor bounds how often failing queries make a worker ask all its peers.
+	routesFloor = 50 * time.Millisecond
+	// holderTimeout is how long one holder is given. It leaves time to try another.
+	holderTimeout = 3 * time.Second
+	// holdersAtOnce bounds the pages that one query has in memory.
+	holdersAtOnce = 8
+	// here stands for this worker, among addresses.
+	here = ""
+)
+
+// route answers a client. Routes are only hints: each holder decides for itself whether it may answer.
+func (q *queries) route(ctx context.Context, w *worker, req queryapi.Request) (queryapi.Page, error) {
+	stage := w.layout.Load().stages[q.tables[req.Table].Stage.Name]
+	var ids []coordinator.TaskID
+	if req.Key != nil {
+		ids = append(ids, coordinator.TaskID{Stage: stage.Name, Partition: new(task.Partitioner).Partition(req.Key, stage.partitions)})
+	} else {
+		for p := range stage.partitions {
+			ids = append(ids, coordinator.TaskID{Stage: stage.Name, Partition: p})
+		}
+	}
+	elsewhere := slices.ContainsFunc(ids, func(id coordinator.TaskID) bool { return w.readable(id, req.Stale) == nil })
+	if !elsewhere {
+		if page, err := q.collect(ctx, w, req, map[string][]coordinator.TaskID{here: ids}); err == nil {
+			return page, nil
+		}
+	} else if page, err := q.tryRoutes(ctx, w, req, ids, time.Now().Add(-routesAge)); err == nil {
+		return page, nil
+	}
+	return q.tryRoutes(ctx, w, req, ids, time.Now().Add(-routesFloor))
+}
+
+func (q *queries) tryRoutes(ctx context.Context, w *worker, req queryapi.Request, ids []coordinator.TaskID, after time.Time) (queryapi.Page, error) {
+	job, err := q.holders.job(ctx, after)
+	if err != nil {
+		return queryapi.Page{}, err
+	}
+	addresses := map[string]string{}
+	for _, peer := range job.Workers {
+		addresses[peer.Instance] = peer.Address
+	}
+	addresses[q.instance] = here
+	routes := map[string][]coordinator.TaskID{}
+	for _, id := range ids {
+		holder, found := holderOf(job.Task(id.Stage, id.Partition), req.Stale)
+		if !found {
+			return queryapi.Page{}, unheld(job, id)
+		}
+		routes[addresses[holder]] = append(routes[addresses[holder]], id)
+	}
+	return q.collect(ctx, w, req, routes)
+}
+
+func holderOf(t *status.JobTask, stale bool) (instance string, found bool) {
+	if t == nil {
+		return "", false
+	}
+	if t.State == status.Running {
+		return t.Instance, true
+	}
+	for _, h := range append([]status.Holder{t.Holder}, t.Standbys...) {
+		if stale && h.Warm {
+			return h.Instance, true
+		}
+	}
+	return "", false
+}
+
+func unheld(job *status.Job, id coordinator.TaskID) error {
+	if len(job.Unreachable) > 0 {
+		first := job.Unreachable[0]
+		return fmt.Errorf("task %s runs on no worker that can be reached (%s: %s)", id, first.Instance, first.Error)
+	}
+	return fmt.Errorf("task %s is between owners, or restoring", id)
+}
+
+// collect asks each holder for its partitions, and merges the pages.
+func (q *queries) collect(ctx context.Context, w *worker, req queryapi.Request, routes map[string][]coordinator.TaskID) (merged queryapi.Page, err error) {
+	var mu sync.Mutex
+	asking, ctx := errgroup.WithContext(ctx)
+	asking.SetLimit(holdersAtOnce)
+	for address, ids := range routes {
+		part := req
+		for _, id := range ids {
+			part.Partitions = append(part.Partitions, id.Partition)
+		}
+		asking.Go(func() error {
+			page, err := q.askHolder(ctx, w, address, part)
+			mu.Lock()
+			defer mu.Unlock()
+			merged = merged.Merge(page, req.Limit)
+			return err
+		})
+	}
+	err = asking.Wait()
+	return merged, err
+}
+
+func (q *queries) askHolder(ctx context.Context, w *worker, address string, req queryapi.Request) (queryapi.Page, error) {
+	ctx, cancel := context.WithTimeout(ctx, holderTimeout)
+	defer cancel()
+	if address == here {
+		return q.read(ctx, w, req)
+	}
+	page, err := queryapi.Post(ctx, q.peers, "http://"+address, q.config.QueryToken, req)
+	if refusal, ok := errors.AsType[*queryapi.Error](err); ok && refusal.Status != http.StatusForbidden {
+		// A peer's build or token may differ for as long as an upgrade takes, and that is not the client's mistake.
+		return page, fmt.Errorf("the worker at %s", refusal.Message)
+	}
+	return page, err
+}
