@@ -46,8 +46,13 @@ func (l *lab) buildGo(ctx context.Context, folder string) (program, error) {
 	if _, err := capture(cmd); err != nil {
 		return program{}, err
 	}
-	digest, err := digestFiles(binary)
-	return program{[]string{binary}, digest}, err
+	// Another benchmark may replace that file while this one runs.
+	own := filepath.Join(l.scratch, filepath.Base(folder))
+	if err := os.Link(binary, own); err != nil {
+		return program{}, err
+	}
+	digest, err := digestFiles(own)
+	return program{[]string{own}, digest}, err
 }
 
 func (l *lab) buildJava(ctx context.Context, folder string) (program, error) {

@@ -29,5 +29,24 @@ var (
 
 var scenarios = []scenario{
 	{name: "backlog", about: "4M payments over 100,000 accounts", job: ledgerJob, sides: allSides, run: backlogOf(4_000_000, 100_000, partitions)},
+	{name: "delay", about: "delay against load", job: ledgerJob, sides: both, run: delayCurve, repeatsItself: true},
 	{name: "state", about: "10M payments over 10M accounts", job: ledgerJob, sides: both, run: backlogOf(10_000_000, 10_000_000, partitions), slow: true},
+	{name: "flights", about: "4M flights, re-keyed and summed by day", job: flightsJob, sides: both, run: flightsBacklog},
+
+	{name: "failover", about: "kill -9 one of two workers, with one standby", job: ledgerJob, sides: both, run: failover},
+	{name: "restart", about: "kill -9 the only worker: with its disk, then without", job: ledgerJob, sides: both, run: restart},
+	{name: "join", about: "a second worker joins", job: ledgerJob, sides: both, run: join, slow: true},
+	{name: "stop", about: "SIGTERM one of two workers, with no standby", job: ledgerJob, sides: both, run: stopOne},
+	{name: "growth", about: "a restore and a planned move, at ten times the state", job: ledgerJob, sides: ours, run: growth},
+
+	{name: "partitions", about: "the backlog on 500 partitions", job: ledgerJob, sides: ours, run: backlogOf(4_000_000, 100_000, 500)},
+	{name: "long", about: "backlogs of 2M and 20M", job: ledgerJob, sides: ours, run: longBacklog},
+	{name: "timers", about: "100,000 and 1M pending timers", job: variantJob, sides: ours, run: pending("timers")},
+	{name: "windows", about: "100,000 and 1M open windows", job: variantJob, sides: ours, run: pending("windows")},
+	{name: "cores", about: "heavy handlers on one core and on two", job: variantJob, sides: ours, run: cores},
+	{name: "neighbours", about: "delay beside a slow handler and a hot partition", job: variantJob, sides: ours, run: neighbours},
+	{name: "distance", about: "2 ms added to each round trip", job: ledgerJob, sides: ours, run: distance},
+	{name: "commits", about: "what the commit rate costs the broker", job: ledgerJob, sides: ours, run: commitCost},
+	{name: "idle", about: "an idle job, left alone and scraped", job: ledgerJob, sides: ours, run: idle},
+	{name: "scraped", about: "the backlog, scraped once a second", job: ledgerJob, sides: ours, run: backlogOf(4_000_000, 100_000, partitions), scraped: true},
 }

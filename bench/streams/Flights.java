@@ -26,7 +26,7 @@ import org.apache.kafka.streams.state.Stores;
  * of a far later date arrive, on the topic named by the setting "closing".
  */
 public final class Flights {
-    public record Flight(String date, long delay, long distance, String origin, String destination) {}
+    public record Flight(String date, long delay, String origin) {}
 
     public record Airport(String state) {}
 
