@@ -9,6 +9,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/lockstep-streams/lockstep/internal/termtext"
 )
 
 // commands holds the constructor of each subcommand. The file that defines one adds it in init.
@@ -29,10 +31,11 @@ func rootCommand() *cobra.Command {
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 	err := rootCommand().ExecuteContext(ctx)
 	stop()
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "lockstep:", err)
+		fmt.Fprintln(os.Stderr, "lockstep:", termtext.Safe(err.Error()))
 		os.Exit(1)
 	}
 }

@@ -1,0 +1,199 @@
+package state
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+)
+
+func TestUncommittedWritesNeverReachTheDisk(t *testing.T) {
+	r := newRig(t, 0)
+	for i := range 5000 { // Several times the memtable, and the cache.
+		r.tables["t"].Put(fmt.Append(nil, i), make([]byte, 200))
+		r.store.Accept()
+	}
+	r.seal(true) // Its commit never succeeds.
+	r.must(r.db.Flush())
+	r.crash(rand.New(rand.NewPCG(1, 1)))
+	if pairs, err := r.db.Find(Source{}).Range("t", nil, nil, 1); len(pairs) > 0 || err != nil {
+		t.Fatalf("found %q, %v", pairs, err)
+	}
+}
+
+func TestCacheStaysWithinItsBudget(t *testing.T) {
+	const budget = 256 << 10
+	r := newRig(t, budget)
+	for i := range 50_000 {
+		r.tables["t"].Put(fmt.Append(nil, i), make([]byte, 30))
+		if r.store.Accept(); r.store.Crowded() {
+			r.seal(true)()
+		}
+		if held := len(r.tables["t"].entries) * (entryOverhead + 30); held > budget*5/4 {
+			t.Fatalf("after %d keys the store holds %d bytes", i, held)
+		}
+	}
+}
+
+// load applies records whose value is their offset, in runs that alternate between batches and sstables.
+func load(r *rig, local *Copy, runs int, saved func()) {
+	loader, offset := local.Load(), int64(0)
+	for run := range runs {
+		for range 10 + run%2*1200 {
+			value := append(fmt.Appendf([]byte{Version}, "%d ", offset), make([]byte, 1000)...)
+			r.must(loader.Add(offset, fmt.Append([]byte("t\x00"), offset%900), value))
+			offset++
+		}
+		r.must(loader.Save(offset, time.Time{}))
+		saved()
+	}
+}
+
+func TestACrashDuringARestoreLeavesDataAndPositionTogether(t *testing.T) {
+	r, source, random := newRig(t, 0), Source{Partition: 1}, rand.New(rand.NewPCG(3, 3))
+	resumed := 0
+	load(r, r.db.Create(source, time.Time{}), 6, func() {
+		db, err := openDB(r.files.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50, RNG: random}), 0)
+		r.must(err)
+		defer func() { r.must(db.Close()) }()
+		local := db.Find(source)
+		if local == nil {
+			return
+		}
+		resumed++
+		next := local.Position().Next
+		pairs, err := local.Range("t", nil, nil, 1000)
+		if r.must(err); int64(len(pairs)) != min(next, 900) {
+			t.Fatalf("%d keys at position %d", len(pairs), next)
+		}
+		for _, p := range pairs {
+			var offset int64
+			if _, err := fmt.Sscan(string(p.Value[:10]), &offset); err != nil || offset >= next || offset < next-900 {
+				t.Fatalf("key %s is from offset %d at position %d (%v)", p.Key, offset, next, err)
+			}
+		}
+	})
+	if resumed == 0 {
+		t.Fatal("no crash left anything to resume from")
+	}
+}
+
+func TestDroppingACopyLeavesItsNeighbours(t *testing.T) {
+	r := newRig(t, 0)
+	old, rebuilt := r.db.Create(Source{Partition: 1}, time.Time{}), r.db.Create(Source{Partition: 1}, time.Time{})
+	load(r, old, 1, func() {})
+	load(r, rebuilt, 2, func() {})
+	r.must(old.Drop())
+	r.must(r.db.Close())
+	r.open()
+	if copies := r.db.Copies(); len(copies) != 2 || r.db.Find(Source{Partition: 1}).Position().Next != 1220 {
+		t.Fatalf("the copies are %v", copies)
+	}
+}
+
+func TestDamageIsReportedAndNeverTakenForAnAbsentKey(t *testing.T) {
+	for name, damage := range map[string]func(files vfs.FS, path string) error{
+		"missing": vfs.FS.Remove,
+		"overwritten": func(files vfs.FS, path string) error {
+			file, err := files.OpenReadWrite(path, vfs.WriteCategoryUnspecified)
+			if err != nil {
+				return err
+			}
+			_, err = file.WriteAt(bytes.Repeat([]byte{7}, 64), 8)
+			return errors.Join(err, file.Close())
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, 0)
+			r.tables["t"].Put([]byte("key"), []byte("value"))
+			r.store.Accept()
+			r.seal(true)()
+			r.must(r.db.Flush())
+			files := r.files.CrashClone(vfs.CrashCloneCfg{})
+			names, err := files.List("/state/pebble")
+			r.must(err)
+			for _, name := range names {
+				if strings.HasSuffix(name, ".sst") {
+					r.must(damage(files, "/state/pebble/"+name))
+				}
+			}
+			if _, err := openDB(files, 0); !errors.Is(err, ErrDamaged) {
+				t.Fatalf("got %v", err)
+			}
+			r.must((&Directory{fs: files, path: "/state"}).SetAside())
+			db, err := openDB(files, 0)
+			r.must(err)
+			r.must(db.Close())
+		})
+	}
+}
+
+func TestAFullDiskFailsTheDatabaseInsteadOfBlocking(t *testing.T) {
+	full := &errorfs.Toggle{Injector: errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if op.Kind == errorfs.OpFileWrite && strings.HasSuffix(op.Path, ".sst") {
+			return syscall.ENOSPC
+		}
+		return nil
+	})}
+	db, err := openDB(errorfs.Wrap(vfs.NewMem(), full), 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	full.On()
+	loader := db.Create(Source{}, time.Time{}).Load()
+	for offset := int64(0); err == nil && offset < 100_000; offset++ {
+		err = errors.Join(loader.Add(offset, fmt.Append([]byte("t\x00"), offset), bytes.Repeat([]byte{Version}, 1000)), loader.Save(offset+1, time.Time{}))
+	}
+	full.Off()
+	if !errors.Is(err, ErrStorage) || !errors.Is(err, syscall.ENOSPC) || !errors.Is(db.Close(), ErrStorage) {
+		t.Fatalf("got %v", err)
+	}
+}
+
+func TestADirectoryServesOneWorkerAndKeepsItsIdentity(t *testing.T) {
+	path := t.TempDir()
+	first, err := Lock(vfs.Default, path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Lock(vfs.Default, path); !errors.Is(err, ErrInUse) || !strings.Contains(err.Error(), path) {
+		t.Errorf("a second lock gave %v", err)
+	}
+	if err := first.Unlock(); err != nil {
+		t.Fatal(err)
+	}
+	second, err := Lock(vfs.Default, path)
+	if err != nil || second.Instance() != first.Instance() || second.Unlock() != nil {
+		t.Errorf("got %v, %v after instance %s", second, err, first.Instance())
+	}
+}
+
+func FuzzChangelog(f *testing.F) {
+	f.Add([]byte(CommitKey), Commit{Stage: "main", Number: 3, Inputs: []Input{{Topic: "in", Marks: []int64{1}}}}.Encode(), OffsetMetadata(3))
+	f.Add([]byte(positionKey), []byte{Version + 1}, "lockstep/2 1")
+	f.Fuzz(func(t *testing.T, key, value []byte, metadata string) {
+		if commit, err := DecodeCommit(value); err == nil {
+			if again, err := DecodeCommit(commit.Encode()); err != nil || !bytes.Equal(again.Encode(), commit.Encode()) {
+				t.Fatalf("%s does not survive a round trip: %v", value, err)
+			}
+		} else if !errors.Is(err, ErrFormat) {
+			t.Fatal(err)
+		}
+		if number, err := ParseOffsetMetadata(metadata); number > 0 && (err != nil || !strings.HasPrefix(metadata, "lockstep/1 ")) {
+			t.Fatalf("%q gave %d, %v", metadata, number, err)
+		}
+		var l Loader
+		if l.Add(0, key, value) == nil && l.Add(1, []byte("t\x00"), nil) == nil {
+			if l.run.sort(); bytes.Compare(l.run.key(l.run.items[0]), l.run.key(l.run.items[1])) > 0 {
+				t.Fatalf("key %q sorts wrongly", key)
+			}
+		}
+	})
+}

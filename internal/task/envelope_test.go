@@ -1,0 +1,38 @@
+package task
+
+import (
+	"bytes"
+	"errors"
+	"testing"
+
+	"github.com/lockstep-streams/lockstep/internal/state"
+)
+
+func FuzzEnvelope(f *testing.F) {
+	f.Add(envelope{kind: envelopeValue, time: -5, value: []byte("v")}.append(nil))
+	f.Add(envelope{kind: envelopeWatermark, time: Forever, sender: 7}.append(nil))
+	f.Add([]byte{envelopeVersion + 1, 0, 0})
+	f.Fuzz(func(t *testing.T, raw []byte) {
+		e, err := parseEnvelope(raw)
+		if err != nil {
+			if !errors.Is(err, state.ErrFormat) {
+				t.Fatal(err)
+			}
+			return
+		}
+		again, err := parseEnvelope(e.append(nil))
+		if err != nil || raw[0] != envelopeVersion || e.sender < 0 || !bytes.Equal(again.append(nil), e.append(nil)) {
+			t.Fatalf("%x parsed as %+v, and that as %+v, %v", raw, e, again, err)
+		}
+	})
+}
+
+// Java's hashes of these keys are 275646681, -973932308 and 479470107 before their sign bit is cleared.
+func TestKeysGoWhereJavaPutsThem(t *testing.T) {
+	var p Partitioner
+	for key, hash := range map[string]int32{"": 275646681, "21": -973932308, "abc": 479470107} {
+		if got, want := p.Partition([]byte(key), 1000), hash&0x7fffffff%1000; got != want {
+			t.Errorf("%q goes to %d, want %d", key, got, want)
+		}
+	}
+}
