@@ -57,7 +57,7 @@ type role struct {
 	waitingSince time.Time
 	restore      restoreProgress
 	call         uint64
-	callSince    time.Time
+	callLooks    int // how often that call was seen again
 }
 
 func (s *supervisor) startRole(id coordinator.TaskID, d duty, previous *role) *role {
@@ -138,6 +138,7 @@ func (r *role) await(reason string) {
 func (r *role) setback(err error) { r.await(conn.Explain(err).Error()) }
 
 // callAge returns for how long the call in progress has been seen running, and logs a wait that drags on.
+// It counts the supervisor's looks and not the clock, which also runs while the process is frozen.
 func (r *role) callAge(now time.Time) time.Duration {
 	var call uint64
 	if a := r.running.Load(); a != nil {
@@ -148,8 +149,8 @@ func (r *role) callAge(now time.Time) time.Duration {
 	if waited := now.Sub(r.waitingSince); r.waiting != "" && waited > patienceBeforeLog && r.ctx.Err() == nil {
 		r.trouble.note("a task is waiting", "task", r.id.String(), "for", r.waiting, "since", waited.Round(time.Second))
 	}
-	if call == 0 || call != r.call {
-		r.call, r.callSince = call, now
+	if r.callLooks++; call == 0 || call != r.call {
+		r.call, r.callLooks = call, 0
 	}
-	return now.Sub(r.callSince)
+	return time.Duration(r.callLooks) * superviseEvery
 }

@@ -204,8 +204,8 @@ func (s *supervisor) snapshot() []*role {
 func (s *supervisor) watchCalls(now time.Time) {
 	for _, r := range s.snapshot() {
 		for ; r != nil; r = r.previous.Load() {
-			if stuck := r.callAge(now); stuck > s.config.StuckAfter {
-				s.stop(refuse("a call in task %s has been stuck for %s, so this worker gives up its tasks: mend the handler, or raise --stuck-after", r.id, stuck.Round(time.Second)))
+			if stuck := r.callAge(now); stuck >= s.config.StuckAfter {
+				s.stop(refuse("a call in task %s has been stuck for %s, so this worker gives up its tasks: mend the handler, or raise --stuck-after", r.id, stuck))
 			}
 		}
 	}
