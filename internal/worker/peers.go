@@ -66,7 +66,8 @@ func (w *worker) watchPeers(ctx context.Context) error {
 			return nil
 		case <-changed:
 		case <-alone:
-			if warned = w.watchers.Load() == 0; warned {
+			// Peers also hang up on a worker that has lost its seat, which says nothing about its port.
+			if warned = !w.reached.Load(); warned {
 				w.log.Warn("no peer reaches this worker's HTTP port, so fast failover is off and its crash would cost the session timeout: set --http and --advertise", "address", w.address)
 			}
 		}
@@ -128,8 +129,7 @@ func (p *process) servePeer(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set(instanceHeader, p.instance)
 	if http.NewResponseController(w).Flush() == nil {
-		p.watchers.Add(1)
-		defer p.watchers.Add(-1)
+		p.reached.Store(true)
 		<-r.Context().Done()
 	}
 }

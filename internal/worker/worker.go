@@ -40,8 +40,8 @@ type process struct {
 	dir      *state.Directory
 	instance string
 	metrics  *metrics
-	address  string       // at which peers reach the HTTP port; empty if there is none
-	watchers atomic.Int32 // peers that hold a connection to it
+	address  string      // at which peers reach the HTTP port; empty if there is none
+	reached  atomic.Bool // some peer has connected to it
 	current  atomic.Pointer[worker]
 }
 
