@@ -5,6 +5,8 @@
 #   kafka.sh stop NAME                 stop it and delete its data
 #   kafka.sh kill NAME NODE            kill -9 one node (numbered from 0), keeping its data
 #   kafka.sh resume NAME NODE          start that node again
+#   kafka.sh freeze NAME NODE          SIGSTOP one node, so that it falls silent
+#   kafka.sh thaw NAME NODE            let it go on
 #   kafka.sh pid NAME [NODE]           print a node's process id
 #   kafka.sh lib                       fetch the jars and print their folder
 #   kafka.sh tool CLASS [ARGS]         run a class under org.apache.kafka.tools
@@ -93,6 +95,11 @@ halt() {
 	while running "$1" || listening "$(cat "$1/port")"; do sleep 0.05; done
 }
 
+signal() {
+	running "$2" || die "$2 is not running"
+	kill "-$1" "$(cat "$2/pid")"
+}
+
 stop() {
 	for node in "$cluster"/*/; do halt "${node%/}"; done
 	rm -rf "$cluster"
@@ -119,13 +126,15 @@ lib) fetch && echo "$lib" && exit ;;
 tool) fetch && exec java -XX:TieredStopAtLevel=1 -Dorg.slf4j.simpleLogger.defaultLogLevel=error -cp "$lib/*" "org.apache.kafka.tools.$2" "${@:3}" ;;
 esac
 
-[[ ${2:-} =~ ^[A-Za-z0-9_-]+$ ]] || die "usage: start NAME PORT [NODES] | stop NAME | kill NAME NODE | resume NAME NODE | pid NAME [NODE] | lib | tool CLASS"
+[[ ${2:-} =~ ^[A-Za-z0-9_-]+$ ]] || die "usage: start NAME PORT [NODES] | stop NAME | kill NAME NODE | resume NAME NODE | freeze NAME NODE | thaw NAME NODE | pid NAME [NODE] | lib | tool CLASS"
 cluster=$cache/clusters/$2
 case $1 in
 start) start "${3:?start needs a port}" "${4:-1}" ;;
 stop) stop ;;
 kill) halt "$cluster/${3:?kill needs a node}" ;;
 resume) running "$cluster/${3:?resume needs a node}" || launch "$cluster/$3"; await "$cluster/$3" ;;
+freeze) signal STOP "$cluster/${3:?freeze needs a node}" ;;
+thaw) signal CONT "$cluster/${3:?thaw needs a node}" ;;
 pid) cat "$cluster/${3:-0}/pid" ;;
 *) die "unknown command $1" ;;
 esac

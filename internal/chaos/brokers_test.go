@@ -5,11 +5,14 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
+	"os/signal"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -50,7 +53,7 @@ type brokers struct {
 	env  []string
 }
 
-func startBrokers(t *testing.T, port, transactionVersion int) *brokers {
+func startBrokers(t *testing.T, transactionVersion int) *brokers {
 	b := &brokers{name: "soak-" + rand.Text()[:8], env: []string{
 		"KAFKA_HEAP=384m", "KAFKA_PROPERTIES=" + kafkatest.File(t, brokerProperties),
 		"KAFKA_TRANSACTION_VERSION=" + strconv.Itoa(transactionVersion),
@@ -61,12 +64,47 @@ func startBrokers(t *testing.T, port, transactionVersion int) *brokers {
 			t.Error(err)
 		}
 	})
-	addresses, err := b.script("start", port, brokerCount)
+	b.stopOnInterrupt(t)
+	addresses, err := b.script("start", freePorts(t), brokerCount)
 	must(t, err)
 	t.Setenv("LOCKSTEP_TEST_BROKERS", addresses)
 	b.Cluster = kafkatest.Real(t)
 	must(t, b.awaitReplicas(t.Context()))
 	return b
+}
+
+// freePorts returns the first of enough ports in a row for the brokers and their controllers.
+func freePorts(t *testing.T) int {
+	const lowest, highest = 19400, 19490
+	for port, free := lowest, 0; port < highest; port++ {
+		listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
+		if err != nil {
+			port, free = port/10*10+9, 0 // Another soak's broker may be down for the moment.
+			continue
+		}
+		listener.Close()
+		if free++; free == 2*brokerCount {
+			return port - free + 1
+		}
+	}
+	t.Fatalf("no free ports between %d and %d", lowest, highest)
+	return 0
+}
+
+// stopOnInterrupt keeps the brokers from outliving a soak that is cut short, when no cleanup runs.
+func (b *brokers) stopOnInterrupt(t *testing.T) {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		defer signal.Stop(signals)
+		select {
+		case <-t.Context().Done():
+		case <-signals:
+			_, err := b.script("stop")
+			fmt.Fprintln(os.Stderr, errors.Join(errors.New("interrupted"), err))
+			os.Exit(1)
+		}
+	}()
 }
 
 func (b *brokers) script(verb string, numbers ...int) (string, error) {
@@ -91,6 +129,8 @@ func persist(ctx context.Context, try func() error) error {
 
 // metadata goes round the client's cache.
 func (b *brokers) metadata(ctx context.Context) (*kmsg.MetadataResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
 	return kmsg.NewPtrMetadataRequest().RequestWith(ctx, b.Client)
 }
 
@@ -115,16 +155,20 @@ func (b *brokers) awaitReplicas(ctx context.Context) error {
 	})
 }
 
-// crash kills a broker, and returns when it is back in sync.
-func (b *brokers) crash(ctx context.Context, node int, downtime time.Duration) error {
+// lose takes a broker away with one verb of the script, and brings it back with another only once the job has
+// caught up without it. It returns when the broker is back in sync.
+func (b *brokers) lose(ctx context.Context, node int, away, back string, l *load) error {
 	if err := b.awaitReplicas(ctx); err != nil {
 		return err
 	}
-	if _, err := b.script("kill", node); err != nil {
+	if _, err := b.script(away, node); err != nil {
 		return err
 	}
-	time.Sleep(downtime)
-	if _, err := b.script("resume", node); err != nil {
+	sent := l.ledger.Sent() + perSecond/2
+	if err := persist(ctx, func() error { return l.unanswered(sent) }); err != nil {
+		return fmt.Errorf("the job stalled without broker %d: %w", node, err)
+	}
+	if _, err := b.script(back, node); err != nil {
 		return err
 	}
 	return b.awaitReplicas(ctx)

@@ -8,11 +8,21 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+
 	"github.com/lockstep-streams/lockstep/internal/kafkatest"
 	"github.com/lockstep-streams/lockstep/internal/kafkatest/proxy"
 )
 
 var seed = flag.Uint64("seed", 1, "chooses payments and faults")
+
+// TestMain runs more tests at a time than there are cores, since they mostly wait.
+func TestMain(m *testing.M) {
+	if err := flag.Set("test.parallel", "6"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 const (
 	ledgerJob = "../../examples/ledger"
@@ -194,4 +204,11 @@ func (f *fleet) checkChangelog() {
 	must(f.t, f.ledger.FeedEach(f.cluster.Context(), f.producer, f.input))
 	f.add()
 	f.finish()
+}
+
+func (f *fleet) group() kadm.DescribedGroup {
+	f.t.Helper()
+	groups, err := f.cluster.Admin.DescribeGroups(f.cluster.Context(), f.job)
+	must(f.t, err)
+	return groups[f.job]
 }

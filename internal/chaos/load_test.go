@@ -38,14 +38,16 @@ type load struct {
 }
 
 func newLoad(t *testing.T, c *kafkatest.Cluster, partitions int) *load {
+	// The default timeouts would add many seconds of the test's own to each wait for a silent broker.
+	brisk := []kgo.Opt{kgo.RequestTimeoutOverhead(3 * time.Second), kgo.MetadataMaxAge(2 * time.Second)}
 	l := &load{
 		t: t, cluster: c, input: c.Topic("payments", partitions), output: c.Topic("balances", partitions),
 		ledger: oracle.NewLedger(oracle.Config{Accounts: accounts, Seed: *seed}), ahead: map[int64]bool{},
-		producer: c.NewClient(kgo.UnknownTopicRetries(-1), kgo.ProducerLinger(20*time.Millisecond), kgo.MetadataMinAge(250*time.Millisecond)),
+		producer: c.NewClient(append(brisk, kgo.ProduceRequestTimeout(2*time.Second), kgo.UnknownTopicRetries(-1), kgo.ProducerLinger(20*time.Millisecond))...),
 		stopFeed: func() error { return nil },
 	}
 	l.checker = l.ledger.NewChecker()
-	reader, err := oracle.Follow(l.output, l.observe, c.Options()...)
+	reader, err := oracle.Follow(l.output, l.observe, append(c.Options(), brisk...)...)
 	must(t, err)
 	t.Cleanup(reader.Close)
 	return l
@@ -112,6 +114,11 @@ func (l *load) reached(count int64) error {
 	if report := l.checker.Report(); report.Broken() {
 		l.t.Fatal(report.Err())
 	}
+	return l.unanswered(count)
+}
+
+// unanswered names the first of count payments that has no output. Any goroutine may call it.
+func (l *load) unanswered(count int64) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.answered < count {

@@ -14,16 +14,13 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-var (
-	soakFor  = flag.Duration("soak", 0, "how long to soak under each transaction version")
-	soakPort = flag.Int("soak-port", 19400, "the first of the six ports of the soak's brokers")
-)
+var soakFor = flag.Duration("soak", 0, "how long to soak under each transaction version")
 
 const (
 	shortSoak = 10 * time.Second
-	// movesPerCrash is how often each kind of leader moves between two crashes of a broker.
-	movesPerCrash = 4
-	movePause     = 1500 * time.Millisecond
+	// movesPerLoss is how often each kind of leader moves between two losses of a broker.
+	movesPerLoss = 5
+	movePause    = 1500 * time.Millisecond
 )
 
 // tally counts faults by kind.
@@ -36,7 +33,7 @@ func TestSoak(t *testing.T) {
 		versions, length = versions[:1], shortSoak
 	}
 	for _, version := range versions {
-		t.Run(fmt.Sprint("transactions=", version), func(t *testing.T) { soak(t, startBrokers(t, *soakPort, version), length) })
+		t.Run(fmt.Sprint("transactions=", version), func(t *testing.T) { soak(t, startBrokers(t, version), length) })
 	}
 }
 
@@ -49,7 +46,7 @@ func soak(t *testing.T, b *brokers, length time.Duration) {
 
 	ctx, cancel := context.WithCancel(t.Context())
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return b.shake(ctx, t, going, brokerFaults) })
+	group.Go(func() error { return b.shake(ctx, s.load, going, brokerFaults) })
 	defer func() {
 		cancel()
 		_ = group.Wait() // It is checked below, unless the test has failed already.
@@ -72,30 +69,34 @@ func soak(t *testing.T, b *brokers, length time.Duration) {
 	vitals.judge(t)
 }
 
-// shake crashes brokers and moves leaders for as long as going says.
-func (b *brokers) shake(ctx context.Context, t *testing.T, going func() bool, faults tally) error {
+// shake takes brokers away and moves leaders for as long as going says.
+func (b *brokers) shake(ctx context.Context, l *load, going func() bool, faults tally) error {
 	random := rand.New(rand.NewPCG(*seed, 1))
-	moves := []struct {
-		name   string
-		chosen func(topic string) bool
-	}{
-		{"partition leaders moved", func(topic string) bool { return !strings.HasPrefix(topic, "__") }},
-		{"group coordinator moved", func(topic string) bool { return topic == "__consumer_offsets" }},
-		{"transaction coordinators moved", func(topic string) bool { return topic == "__transaction_state" }},
+	move := func(chosen func(topic string) bool) func() error {
+		return func() error { return b.moveLeaders(ctx, chosen) }
 	}
+	lose := func(away, back string) func() error {
+		return func() error { return b.lose(ctx, random.IntN(brokerCount), away, back, l) }
+	}
+	type step struct {
+		name   string
+		strike func() error
+	}
+	moves := []step{
+		{"partition leaders moved", move(func(topic string) bool { return !strings.HasPrefix(topic, "__") })},
+		{"group coordinator moved", move(func(topic string) bool { return topic == "__consumer_offsets" })},
+		{"transaction coordinators moved", move(func(topic string) bool { return topic == "__transaction_state" })},
+	}
+	kill, freeze := []step{{"broker killed and restarted", lose("kill", "resume")}}, []step{{"broker frozen", lose("freeze", "thaw")}}
+	lull := slices.Repeat(moves, movesPerLoss)
+	steps := slices.Concat(moves, kill, lull, freeze, lull, kill, lull)
 	for n := 0; going(); n++ {
-		move := moves[n%len(moves)]
-		name, strike := move.name, func() error { return b.moveLeaders(ctx, move.chosen) }
-		if n%(movesPerCrash*len(moves)+1) == len(moves) {
-			name, strike = "broker killed and restarted", func() error {
-				return b.crash(ctx, random.IntN(brokerCount), time.Duration(random.Int64N(int64(5*time.Second))))
-			}
+		step := steps[n%len(steps)]
+		l.t.Logf("%s %s", time.Now().Format("15:04:05.000"), step.name)
+		if err := step.strike(); err != nil {
+			return fmt.Errorf("%s: %w", step.name, err)
 		}
-		t.Logf("%s %s", time.Now().Format("15:04:05.000"), name)
-		if err := strike(); err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-		faults[name]++
+		faults[step.name]++
 		time.Sleep(movePause)
 	}
 	return nil
