@@ -15,6 +15,9 @@ var ErrTwin = errors.New("another worker has taken this instance id")
 
 var errNoAssignment = errors.New("the leader sent no assignment")
 
+// maxStrays bounds how often two real twins can take the seat from each other before one of them stops.
+const maxStrays = 3
+
 // Outcome is what an answer meant, for logs and metrics.
 type Outcome struct {
 	Cause   string // if not empty, a round has ended
@@ -30,6 +33,9 @@ func (m *Machine) Answered(now time.Time, req kmsg.Request, resp kmsg.Response, 
 	}
 	m.awaited = nil
 	if err != nil {
+		if join, ok := req.(*kmsg.JoinGroupRequest); ok && join.MemberID == "" {
+			m.strays = min(m.strays+1, maxStrays)
+		}
 		return m.failed(now, err)
 	}
 	switch resp := resp.(type) {
@@ -118,6 +124,8 @@ func (m *Machine) failed(now time.Time, err error) Outcome {
 		return Outcome{}
 	}
 	switch {
+	case errors.Is(err, kerr.FencedInstanceID):
+		return m.fenced(now)
 	case errors.Is(err, kerr.RebalanceInProgress), errors.Is(err, kerr.IllegalGeneration):
 		m.rejoin(now)
 		return Outcome{}
@@ -133,13 +141,24 @@ func (m *Machine) failed(now time.Time, err error) Outcome {
 	return Outcome{Setback: err}
 }
 
+// fenced handles the loss of the seat to a newer join under the same instance id. That is a twin's, unless it can
+// be one of this member's own that the network held up: the broker seats whichever join arrives last.
+func (m *Machine) fenced(now time.Time) Outcome {
+	if m.strays == 0 {
+		m.stop(fmt.Errorf("group %q, instance %q: %w; give each worker its own --instance-id and state directory",
+			m.cfg.Group, m.cfg.Instance, ErrTwin))
+		return Outcome{}
+	}
+	m.strays--
+	m.vacate()
+	m.rejoin(now)
+	return Outcome{Setback: fmt.Errorf("this worker lost its seat and its tasks, perhaps to a late join of its own: %w", kerr.FencedInstanceID)}
+}
+
 // explain returns the error with which the member stops, or nil if trying again can help.
 func (m *Machine) explain(err error) error {
 	var advice string
 	switch {
-	case errors.Is(err, kerr.FencedInstanceID):
-		return fmt.Errorf("group %q, instance %q: %w; give each worker its own --instance-id and state directory",
-			m.cfg.Group, m.cfg.Instance, ErrTwin)
 	case errors.Is(err, kerr.GroupAuthorizationFailed), errors.Is(err, kerr.ClusterAuthorizationFailed):
 		advice = "allow this principal to read and describe the group"
 	case errors.Is(err, kerr.SaslAuthenticationFailed):
@@ -148,7 +167,7 @@ func (m *Machine) explain(err error) error {
 		advice = fmt.Sprintf("set --session-timeout, now %v, between the broker's group.min.session.timeout.ms and group.max.session.timeout.ms",
 			m.cfg.SessionTimeout)
 	case errors.Is(err, kerr.InconsistentGroupProtocol):
-		advice = "consumers that are not Lockstep workers are using the group; stop them, or choose another --job"
+		advice = "a `lockstep reset` is running, or consumers that are not Lockstep workers are using the group; wait for it, stop them, or choose another --job"
 	case errors.Is(err, kerr.InvalidGroupID):
 		advice = "choose another --job"
 	case errors.Is(err, kerr.UnsupportedVersion):

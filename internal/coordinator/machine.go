@@ -58,6 +58,7 @@ type Machine struct {
 	fatal    error
 	backoff  backoff.ExponentialBackOff
 	visitors attendance
+	strays   int // joins without a member id that got no answer, and may yet reach the broker
 
 	sendAt     time.Time // of the next join or heartbeat
 	roundBegan time.Time
@@ -158,7 +159,7 @@ func (m *Machine) Refused(view *View, err error) {
 	switch {
 	case view.MemberID == "" || view.MemberID != m.memberID:
 	case errors.Is(err, kerr.FencedInstanceID):
-		m.stop(m.explain(kerr.FencedInstanceID))
+		m.fenced(time.Time{})
 	case m.phase == stable && view.Generation == m.entered:
 		m.rejoin(time.Time{})
 	}

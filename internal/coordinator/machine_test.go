@@ -176,6 +176,22 @@ func TestLateAnswersAndOutdatedRefusalsChangeNothing(t *testing.T) {
 	}
 }
 
+func TestEachUnansweredFirstJoinExcusesOneFencing(t *testing.T) {
+	s := newScript(t)
+	s.Answered(s.now, sends[*kmsg.JoinGroupRequest](s), nil, io.EOF)
+	s.round(1, Assignment{Tasks: []Placement{{task0, Active}}})
+	fenced := &kmsg.HeartbeatResponse{ErrorCode: kerr.FencedInstanceID.Code}
+	s.Answered(s.now, sends[*kmsg.HeartbeatRequest](s), fenced, nil)
+	if view := s.View(); view.MemberID != "" || len(view.Owned) > 0 {
+		t.Fatalf("kept %+v", view)
+	}
+	s.round(2, Assignment{})
+	s.Answered(s.now, sends[*kmsg.HeartbeatRequest](s), fenced, nil)
+	if err := s.Next(s.now).Err; !errors.Is(err, ErrTwin) {
+		t.Fatalf("got %v", err)
+	}
+}
+
 func TestNewMemberIDClaimsNothingAndIsNotWarm(t *testing.T) {
 	s := seated(t)
 	s.report.Copies = map[TaskID]Copy{task0: {5, true}}

@@ -15,6 +15,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+// warnEvery is the least time between two log lines about failed requests.
+const warnEvery = 5 * time.Second
+
 // Config configures a [Member].
 type Config struct {
 	Group, Instance   string
@@ -32,6 +35,7 @@ type Member struct {
 	client *kgo.Client
 	cfg    Config
 	wake   chan struct{}
+	warned time.Time // of the last setback that was logged; Run's own
 
 	mu      sync.Mutex
 	machine *Machine
@@ -91,6 +95,11 @@ func (m *Member) send(ctx context.Context, action Action, answers chan<- answer)
 	if ctx.Err() != nil {
 		return
 	}
+	if err != nil {
+		// The client looks for another coordinator only when a dial fails or the metadata lacks its broker. The port of
+		// a broker that is frozen, or dead behind a proxy, still accepts connections.
+		m.client.ForceMetadataRefresh()
+	}
 	select {
 	case answers <- answer{action.Request, resp, err}:
 	case <-ctx.Done():
@@ -114,8 +123,10 @@ func (m *Member) wait(ctx context.Context, until time.Time, answers <-chan answe
 func (m *Member) answered(a answer) {
 	var outcome Outcome
 	m.step(func() { outcome = m.machine.Answered(time.Now(), a.req, a.resp, a.err) })
-	if outcome.Setback != nil {
-		m.cfg.Logger.Warn("group request failed; trying again", "request", kmsg.NameForKey(a.req.Key()), "err", outcome.Setback)
+	unseated := errors.Is(outcome.Setback, kerr.UnknownMemberID) || errors.Is(outcome.Setback, kerr.FencedInstanceID)
+	if unseated || outcome.Setback != nil && time.Since(m.warned) >= warnEvery {
+		m.warned = time.Now()
+		m.cfg.Logger.Warn("group request failed; trying again", "request", kmsg.NameForKey(a.req.Key()), "error", outcome.Setback)
 	}
 	if outcome.Cause == "" {
 		return
