@@ -1,0 +1,39 @@
+package repair
+
+import (
+	"strings"
+
+	"github.com/lockstep-streams/lockstep/internal/state"
+)
+
+// advise says what follows from the moves.
+func (p *planner) advise() {
+	for _, m := range p.Moves {
+		switch {
+		case m.From == Unknown:
+		case m.To > m.From:
+			p.note("Records of %s are skipped, and never processed.", m.Topic)
+		case m.To < m.From && p.To.kind != overGap:
+			p.note("Records of %s are processed again: their outputs are written again, and so are their dead letters.", m.Topic)
+			if reader := p.readers[m.Topic]; !p.DropState && reader.recorded(m.Topic, m.Partition) != nil {
+				p.adviseOnReplay(reader.name, reader.tasks[m.Partition].last)
+			}
+		}
+	}
+	if p.DropState {
+		p.note("All tables, timers, open windows and event time are lost. Outputs and dead letters stay as they are.")
+		p.note("Start the job before the brokers' offsets.retention.minutes have passed: until its first commit, only the group holds these offsets.")
+	}
+	if len(p.unsure) > 0 {
+		p.note("Left alone, as holding no commit and perhaps another job's: %s.", strings.Join(p.unsure, ", "))
+	}
+}
+
+func (p *planner) adviseOnReplay(stage string, last state.Commit) {
+	if len(last.Tables) > 0 {
+		p.note("Stage %s keeps its state, so they count twice in it. --drop-state avoids that.", stage)
+	}
+	if last.Watermark != nil {
+		p.note("Event time in stage %s never goes back, so windows and joins take older records as late.", stage)
+	}
+}

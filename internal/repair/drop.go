@@ -1,0 +1,149 @@
+package repair
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/lockstep-streams/lockstep/internal/state"
+	"github.com/lockstep-streams/lockstep/internal/topics"
+	"github.com/lockstep-streams/lockstep/internal/txn"
+)
+
+// droppingNumber is a commit that no changelog reaches. Offsets that carry it make every worker refuse to start.
+const droppingNumber = math.MaxInt64
+
+// planDrops gives each changelog the partition count of its stage's present inputs.
+func (p *planner) planDrops() error {
+	if !p.DropState {
+		return nil
+	}
+	for _, st := range p.stages {
+		var sources, rekeys []topics.Info
+		for _, topic := range st.inputs() {
+			switch info, exists := p.topics[topic]; {
+			case !exists || p.redrives(topic):
+			case p.internal(topic):
+				rekeys = append(rekeys, info)
+			default:
+				sources = append(sources, info)
+			}
+		}
+		var count int32
+		if all := slices.Concat(sources, rekeys); len(all) > 0 {
+			count = all[0].Partitions
+		}
+		if slices.ContainsFunc(sources, func(t topics.Info) bool { return t.Partitions != count }) {
+			p.note("The inputs of stage %s differ in their partition counts. The job refuses that, unless it no longer reads some of them.", st.name)
+			count = 0
+		}
+		p.Dropped = append(p.Dropped, Dropped{st.changelog.Name, count})
+		for _, rekey := range rekeys {
+			if len(sources) > 0 && count > 0 && rekey.Partitions != count {
+				p.Dropped = append(p.Dropped, Dropped{rekey.Name, count})
+			}
+		}
+	}
+	return nil
+}
+
+// drop replaces the changelogs by empty topics. Their new ids are what tells each worker that its local copy is void.
+// The first offsets also keep the inputs' names and places for a second attempt, when the commit records are gone.
+func (p *planner) drop(ctx context.Context, s *seat) error {
+	if err := s.commit(ctx, p.survey, p.offsetsWith(state.OffsetMetadata(droppingNumber))); err != nil {
+		return err
+	}
+	for _, d := range p.Dropped {
+		if err := p.replace(ctx, s, d); err != nil {
+			return fmt.Errorf("%w; the job refuses to start until this reset is run again", err)
+		}
+	}
+	if err := s.commit(ctx, p.survey, p.offsetsWith(startMetadata)); err != nil {
+		return fmt.Errorf("%w; run this reset again", err)
+	}
+	return nil
+}
+
+func (p *planner) offsetsWith(metadata string) (offsets []txn.Offset) {
+	for _, m := range p.Moves {
+		offsets = append(offsets, txn.Offset{Topic: m.Topic, Partition: m.Partition, Offset: m.To, Metadata: metadata})
+	}
+	return offsets
+}
+
+// replace deletes a topic and creates it again, with the replication and the settings that it had.
+func (p *planner) replace(ctx context.Context, s *seat, d Dropped) error {
+	spec := topics.Changelog(d.Topic, d.Partitions)
+	if p.internal(d.Topic) {
+		spec = topics.Repartition(d.Topic, d.Partitions)
+	}
+	settings, err := p.ownSettings(ctx, spec)
+	if err == nil {
+		err = s.confirm(ctx)
+	}
+	if err == nil {
+		err = p.deleteTopic(ctx, p.topics[d.Topic])
+	}
+	if err != nil || d.Partitions == 0 {
+		return err
+	}
+	if created, err := p.admin.CreateTopic(ctx, d.Partitions, p.replicas[d.Topic], settings, d.Topic); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
+		return fmt.Errorf("creating topic %s: %w %s", d.Topic, err, created.ErrMessage)
+	}
+	_, err = p.awaitTopic(ctx, d.Topic, func(t topics.Info) bool { return t.Partitions > 0 })
+	return err
+}
+
+// ownSettings returns what an operator has set on a topic, over what its kind is created with.
+func (j *Job) ownSettings(ctx context.Context, spec topics.Spec) (map[string]*string, error) {
+	described, err := j.admin.DescribeTopicConfigs(ctx, spec.Name)
+	if err == nil && len(described) == 1 {
+		err = described[0].Err
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the settings of topic %s: %w", spec.Name, err)
+	}
+	settings := map[string]*string{}
+	for key, value := range spec.Settings() {
+		settings[key] = &value
+	}
+	for _, topic := range described {
+		for _, c := range topic.Configs {
+			if _, required := spec.Required[c.Key]; !required && c.Source == kmsg.ConfigSourceDynamicTopicConfig {
+				settings[c.Key] = c.Value
+			}
+		}
+	}
+	return settings, nil
+}
+
+// deleteTopic names the topic by id, so that a request that arrives late cannot delete its successor.
+func (j *Job) deleteTopic(ctx context.Context, topic topics.Info) error {
+	req := kmsg.NewPtrDeleteTopicsRequest()
+	req.Topics = []kmsg.DeleteTopicsRequestTopic{{TopicID: topic.ID}}
+	resp, err := req.RequestWith(ctx, j.client)
+	if err == nil && len(resp.Topics) == 1 {
+		err = kerr.ErrorForCode(resp.Topics[0].ErrorCode)
+	}
+	if err != nil && !errors.Is(err, kerr.UnknownTopicID) {
+		return fmt.Errorf("deleting topic %s: %w", topic.Name, err)
+	}
+	_, err = j.awaitTopic(ctx, topic.Name, func(t topics.Info) bool { return t.ID != topic.ID })
+	return err
+}
+
+// awaitTopic waits until a topic is as wanted. One that does not exist is the zero Info.
+func (j *Job) awaitTopic(ctx context.Context, name string, wanted func(topics.Info) bool) (topics.Info, error) {
+	return retry(ctx, func() (topics.Info, error) {
+		found, err := topics.Describe(ctx, j.client, name)
+		if err == nil && !wanted(found.Topics[name]) {
+			err = fmt.Errorf("topic %s: %w", name, errNotYet)
+		}
+		return found.Topics[name], err
+	})
+}

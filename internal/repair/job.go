@@ -1,0 +1,96 @@
+package repair
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/lockstep-streams/lockstep/internal/conn"
+	"github.com/lockstep-streams/lockstep/internal/fetch"
+	"github.com/lockstep-streams/lockstep/internal/names"
+)
+
+// patience bounds each wait for the brokers. It outlasts a dead worker's transaction.
+const patience = 45 * time.Second
+
+// Job is a job as its cluster knows it.
+type Job struct {
+	name     string
+	connect  []kgo.Opt
+	client   *kgo.Client
+	admin    *kadm.Client
+	fetching *kgo.Client
+	fetcher  *fetch.Fetcher
+}
+
+// Open returns the job of that name on the client's cluster. It makes further clients with the same options, and
+// contacts nobody yet. Closing the Job does not close the client.
+func Open(client *kgo.Client, name string) (*Job, error) {
+	if err := names.Check("job", name); err != nil {
+		return nil, err
+	}
+	j := &Job{name: name, connect: client.Opts(), client: client, admin: kadm.NewClient(client)}
+	var err error
+	if j.fetching, err = kgo.NewClient(j.connect...); err != nil {
+		return nil, err
+	}
+	j.fetcher = fetch.New(j.fetching, fetch.Options{})
+	return j, nil
+}
+
+// Close ends the Job's own clients.
+func (j *Job) Close() {
+	j.fetcher.Close()
+	j.fetching.Close()
+}
+
+// between returns what an internal topic's name holds between the job's name and the suffix.
+func (j *Job) between(topic, suffix string) (string, bool) {
+	rest, prefixed := strings.CutPrefix(topic, j.name+"-")
+	middle, suffixed := strings.CutSuffix(rest, suffix)
+	return middle, prefixed && suffixed && middle != ""
+}
+
+// internal reports whether one of the job's inputs is a topic of its own: a re-key's, or a redrive topic.
+func (j *Job) internal(input string) bool {
+	_, rekey := j.between(input, "-repartition")
+	return rekey || j.redrives(input)
+}
+
+func (j *Job) redrives(input string) bool {
+	_, redrive := j.between(input, "-redrive")
+	return redrive
+}
+
+func (j *Job) members(ctx context.Context) ([]kadm.DescribedGroupMember, error) {
+	groups, err := j.admin.DescribeGroups(ctx, j.name)
+	if err == nil {
+		err = groups[j.name].Err
+	}
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return nil, fmt.Errorf("listing the members of group %s: %w", j.name, err)
+	}
+	return groups[j.name].Members, nil
+}
+
+// errNotYet is for a change that the brokers have accepted and do not show yet.
+var errNotYet = errors.New("the brokers do not show the change")
+
+// retry repeats a request while the brokers say that it may succeed later.
+func retry[T any](ctx context.Context, request func() (T, error)) (T, error) {
+	pauses := &backoff.ExponentialBackOff{InitialInterval: 5 * time.Millisecond, Multiplier: 1.6, MaxInterval: 500 * time.Millisecond}
+	return backoff.Retry(ctx, func() (T, error) {
+		v, err := request()
+		if err != nil && (conn.Refused(err) || !kerr.IsRetriable(err) && !errors.Is(err, errNotYet)) {
+			err = backoff.Permanent(err)
+		}
+		return v, err
+	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(patience))
+}

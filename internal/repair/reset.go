@@ -1,0 +1,112 @@
+package repair
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/lockstep-streams/lockstep/internal/state"
+	"github.com/lockstep-streams/lockstep/internal/txn"
+)
+
+// startMetadata marks an offset that no commit record vouches for. A task that has never read the partition starts there.
+const startMetadata = "set by lockstep reset"
+
+// PlanReset says what [Job.Reset] would do now. It changes nothing.
+func (j *Job) PlanReset(ctx context.Context, request Request) (Plan, error) {
+	if err := j.refuseIfRunning(ctx); err != nil {
+		return Plan{}, err
+	}
+	p, err := j.plan(ctx, request, stopAtOpen)
+	if err != nil {
+		return Plan{}, err
+	}
+	return p.Plan, nil
+}
+
+// Reset moves the job's inputs. It shows the plan before it acts. After an error it can be run again.
+func (j *Job) Reset(ctx context.Context, request Request, show func(Plan)) error {
+	// Taking a seat creates the group, so a mistaken request is refused first.
+	if _, err := j.PlanReset(ctx, request); err != nil {
+		return err
+	}
+	return j.seated(ctx, func(ctx context.Context, s *seat) error {
+		// A worker that has lost its seat may still commit a transaction whose offsets were accepted before.
+		if _, err := txn.FenceStrangers(ctx, j.client, j.name); err != nil {
+			return err
+		}
+		// A batch holds one commit record, which a worker has shown to fit.
+		unlimited := func(string) int32 { return maxRecordBytes }
+		producer, err := txn.Open(ctx, txn.Config{Group: j.name, Instance: resetInstance, Client: j.connect, MaxBatchBytes: unlimited})
+		if err != nil {
+			return err
+		}
+		defer producer.Close()
+		p, err := j.plan(ctx, request, awaitOpen)
+		if err != nil {
+			return err
+		}
+		switch show(p.Plan); {
+		case p.DropState:
+			return p.drop(ctx, s)
+		case p.Changes:
+			return p.commit(ctx, s, producer)
+		}
+		return nil
+	})
+}
+
+// commit writes the moves as a worker would: commit records and offsets together.
+func (p *planner) commit(ctx context.Context, s *seat, producer *txn.Producer) error {
+	t := txn.Transaction{Seat: func(_ context.Context, refusal error) (txn.Seat, error) { return s.Seat, s.lost(refusal) }}
+	type taskID struct {
+		*stage
+		partition int32
+	}
+	moved := map[taskID][]Move{}
+	for _, m := range p.Moves {
+		switch id := (taskID{p.readers[m.Topic], m.Partition}); {
+		case !m.changes():
+		case id.recorded(m.Topic, m.Partition) == nil:
+			t.Offsets = append(t.Offsets, txn.Offset{Topic: m.Topic, Partition: m.Partition, Offset: m.To, Metadata: startMetadata})
+		default:
+			moved[id] = append(moved[id], m)
+		}
+	}
+	for id, moves := range moved {
+		next, offsets := p.nextCommit(id.tasks[id.partition].last, id.partition, moves)
+		t.Offsets = append(t.Offsets, offsets...)
+		t.Records = append(t.Records, kgo.Record{Topic: id.changelog.Name, Partition: id.partition, Key: []byte(state.CommitKey), Value: next.Encode()})
+	}
+	if len(t.Records) == 0 {
+		return s.commit(ctx, p.survey, t.Offsets)
+	}
+	switch outcome, err := producer.Commit(ctx, t); outcome {
+	case txn.Committed:
+		return nil
+	case txn.Aborted:
+		return fmt.Errorf("%w; nothing was changed", err)
+	default:
+		return fmt.Errorf("%w; the reset took effect wholly or not at all, so run it again", err)
+	}
+}
+
+// nextCommit applies a task's moves. Its tables and its event time stay: windows that have closed must not open again.
+func (p *planner) nextCommit(last state.Commit, partition int32, moves []Move) (next state.Commit, offsets []txn.Offset) {
+	next = last
+	next.Number, next.Inputs = last.Number+1, slices.Clone(last.Inputs)
+	for i := range next.Inputs {
+		in := &next.Inputs[i]
+		now := p.topics[in.Topic]
+		o, committed := p.offsets.Lookup(in.Topic, partition)
+		if m := slices.IndexFunc(moves, func(m Move) bool { return m.Topic == in.Topic }); m >= 0 {
+			in.Offset, in.TopicID, in.Partitions = moves[m].To, now.ID, now.Partitions
+		} else if now.ID != in.TopicID || committed && o.At != in.Offset {
+			continue // What is wrong with this input was not asked about, and the workers must still find it.
+		}
+		offsets = append(offsets, txn.Offset{Topic: in.Topic, Partition: partition, Offset: in.Offset, Metadata: state.OffsetMetadata(next.Number)})
+	}
+	return next, offsets
+}

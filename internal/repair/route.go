@@ -1,0 +1,117 @@
+package repair
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/lockstep-streams/lockstep/internal/fetch"
+	"github.com/lockstep-streams/lockstep/internal/names"
+	"github.com/lockstep-streams/lockstep/internal/topics"
+)
+
+const (
+	// maxRecordBytes is the largest record that is sent, whatever its topic would take.
+	maxRecordBytes = 64 << 20
+	// batchOverhead is the most that a batch and one record in it take beside the record's key, value and headers.
+	batchOverhead = 128
+)
+
+// router turns dead letters into the records that send them back.
+type router struct {
+	*Job
+	toInput bool
+	known   *survey
+	reads   map[string][]string    // each stage's inputs
+	inputs  map[string]topics.Info // with their settings
+}
+
+func (j *Job) newRouter(ctx context.Context, toInput bool) (*router, error) {
+	known, err := j.survey(ctx, stopAtOpen)
+	if err != nil {
+		return nil, err
+	}
+	r := &router{Job: j, toInput: toInput, known: known, reads: map[string][]string{}}
+	for _, st := range known.stages {
+		r.reads[st.name] = st.inputs()
+	}
+	found, err := topics.Describe(ctx, j.client, known.inputs()...)
+	r.inputs = found.Topics
+	return r, err
+}
+
+// route returns the record that sends a letter back, or else why there is none.
+func (r *router) route(ctx context.Context, d *DeadLetter) (record *kgo.Record, obstacle string, err error) {
+	if obstacle := r.obstacle(d); obstacle != "" {
+		return nil, obstacle, nil
+	}
+	l := d.Letter
+	record = &kgo.Record{Key: d.Key, Value: d.Value, Headers: d.Headers}
+	if l.Omitted {
+		if record, err = r.original(ctx, d); record == nil {
+			return nil, fmt.Sprintf("it was too large to keep, and %s[%d] no longer holds it", l.Topic, l.Partition), err
+		}
+	}
+	limit := maxRecordBytes
+	if record.Partition = l.Partition; r.toInput {
+		record.Topic, limit = l.Topic, min(limit, r.inputs[l.Topic].MaxBytes())
+		if l.Timestamp >= 0 {
+			record.Timestamp = time.UnixMilli(l.Timestamp)
+		}
+	} else {
+		l.Omitted = false
+		record.Topic, record.Headers = names.Redrive(r.name, l.Stage), l.Attach(record.Headers)
+	}
+	if size := batchSize(record); size > limit {
+		return nil, fmt.Sprintf("it needs %d bytes, and no more than %d can be sent to %s", size, limit, record.Topic), nil
+	}
+	return record, "", nil
+}
+
+func (r *router) obstacle(d *DeadLetter) string {
+	l := d.Letter
+	switch {
+	case d.Invalid != nil:
+		return d.Invalid.Error()
+	case l.Timer != "":
+		return fmt.Sprintf("it is no record: timer %q failed when its time came", l.Timer)
+	case !slices.Contains(r.reads[l.Stage], l.Topic):
+		// The stage would stop on it.
+		return fmt.Sprintf("no commit record shows that stage %q still reads %q", l.Stage, l.Topic)
+	case l.Partition < 0 || l.Partition >= r.known.stage(l.Stage).changelog.Partitions:
+		return fmt.Sprintf("stage %s has no partition %d", l.Stage, l.Partition)
+	case r.toInput && l.Partition >= r.inputs[l.Topic].Partitions:
+		return fmt.Sprintf("%s[%d] no longer exists", l.Topic, l.Partition)
+	}
+	return ""
+}
+
+// original fetches the record that a letter points to, or returns nil if it is gone.
+func (r *router) original(ctx context.Context, d *DeadLetter) (record *kgo.Record, err error) {
+	l, source := d.Letter, r.inputs[d.Letter.Topic]
+	if l.Partition >= source.Partitions {
+		return nil, nil
+	}
+	at := source.Partition(l.Partition)
+	log, err := r.spanOf(ctx, at)
+	if err != nil || l.Offset < log.start || l.Offset >= log.end {
+		return nil, err
+	}
+	err = r.scan(ctx, at, span{l.Offset, l.Offset + 1}, stopAtOpen, func(found *fetch.Record) (bool, error) {
+		// In a re-created topic, that offset holds some other record.
+		if found.Timestamp == l.Timestamp {
+			record = &kgo.Record{Key: bytes.Clone(found.Key), Value: bytes.Clone(found.Value), Headers: fetch.ReadHeaders(bytes.Clone(found.RawHeaders))}
+		}
+		return false, nil
+	})
+	return record, err
+}
+
+// batchSize is the size of a batch that holds the record alone, uncompressed.
+func batchSize(r *kgo.Record) int {
+	return batchOverhead + len(r.Key) + len(r.Value) + len(fetch.AppendHeaders(nil, r.Headers))
+}

@@ -1,0 +1,185 @@
+package repair
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/lockstep-streams/lockstep/internal/txn"
+)
+
+const (
+	// resetInstance is a name that no worker can have. A later reset takes the seat of an earlier one at once.
+	resetInstance = "_reset"
+	// resetProtocol is one that no worker speaks. A group admits only members that share a protocol, so the broker
+	// itself keeps workers and a reset apart.
+	resetProtocol = "lockstep-reset"
+
+	seatTimeout   = 10 * time.Second
+	heartbeatEach = 500 * time.Millisecond
+	leavePatience = 5 * time.Second
+)
+
+// seat is the sole membership of a job's group.
+type seat struct {
+	txn.Seat
+	group  string
+	client *kgo.Client
+}
+
+// refuseIfRunning looks before anything is asked of the group, to name who is in it.
+func (j *Job) refuseIfRunning(ctx context.Context) error {
+	members, err := j.members(ctx)
+	if err != nil {
+		return err
+	}
+	for _, m := range members {
+		if m.InstanceID == nil || *m.InstanceID != resetInstance {
+			return j.running(fmt.Sprintf("%q on %q is one of its group's %d", m.MemberID, m.ClientHost, len(members)))
+		}
+	}
+	return nil
+}
+
+func (j *Job) running(evidence string) error {
+	return fmt.Errorf("job %s is running (%s): stop its workers first; one that was killed, or has --instance-id, keeps its seat for its --session-timeout", j.name, evidence)
+}
+
+// seated runs act as the only member of the job's group. Its context ends if the seat is lost.
+func (j *Job) seated(ctx context.Context, act func(context.Context, *seat) error) error {
+	client, err := kgo.NewClient(j.connect...)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	s := &seat{group: j.name, client: client}
+	defer s.leave(ctx)
+	if _, err := retry(ctx, func() (struct{}, error) { return struct{}{}, s.join(ctx) }); errors.Is(err, kerr.InconsistentGroupProtocol) {
+		return j.running("a worker has just joined")
+	} else if err != nil {
+		return s.lost(err)
+	}
+	held, lose := context.WithCancelCause(ctx)
+	var heart sync.WaitGroup
+	defer heart.Wait()
+	defer lose(nil)
+	heart.Go(func() { lose(s.beat(held)) })
+	if err = act(held, s); err != nil && held.Err() != nil {
+		return context.Cause(held)
+	}
+	return err
+}
+
+func (s *seat) join(ctx context.Context) error {
+	join := kmsg.NewPtrJoinGroupRequest()
+	join.Group, join.InstanceID, join.MemberID, join.ProtocolType = s.group, new(resetInstance), s.MemberID, "consumer"
+	join.SessionTimeoutMillis, join.RebalanceTimeoutMillis = int32(seatTimeout.Milliseconds()), int32(seatTimeout.Milliseconds())
+	join.Protocols = []kmsg.JoinGroupRequestProtocol{{Name: resetProtocol, Metadata: new(kmsg.ConsumerMemberMetadata).AppendTo(nil)}}
+	joined, err := join.RequestWith(ctx, s.client)
+	if err == nil {
+		err = kerr.ErrorForCode(joined.ErrorCode)
+	}
+	if err != nil {
+		return err
+	}
+	s.MemberID, s.Generation = joined.MemberID, joined.Generation
+
+	req := kmsg.NewPtrSyncGroupRequest()
+	req.Group, req.InstanceID, req.MemberID, req.Generation = s.group, join.InstanceID, s.MemberID, s.Generation
+	req.ProtocolType, req.Protocol = &join.ProtocolType, new(resetProtocol)
+	req.GroupAssignment = []kmsg.SyncGroupRequestGroupAssignment{{MemberID: s.MemberID, MemberAssignment: new(kmsg.ConsumerMemberAssignment).AppendTo(nil)}}
+	synced, err := req.RequestWith(ctx, s.client)
+	if err != nil {
+		return err
+	}
+	return kerr.ErrorForCode(synced.ErrorCode)
+}
+
+// confirm returns nil if the seat is still held.
+func (s *seat) confirm(ctx context.Context) error {
+	req := kmsg.NewPtrHeartbeatRequest()
+	req.Group, req.InstanceID, req.MemberID, req.Generation = s.group, new(resetInstance), s.MemberID, s.Generation
+	_, err := retry(ctx, func() (*kmsg.HeartbeatResponse, error) {
+		resp, err := req.RequestWith(ctx, s.client)
+		if err == nil {
+			err = kerr.ErrorForCode(resp.ErrorCode)
+		}
+		return resp, err
+	})
+	return s.lost(err)
+}
+
+func (s *seat) beat(ctx context.Context) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(heartbeatEach):
+		}
+		if err := s.confirm(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *seat) lost(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, kerr.FencedInstanceID):
+		return fmt.Errorf("another reset of job %s has taken over", s.group)
+	}
+	return fmt.Errorf("holding group %s against workers: %w", s.group, err)
+}
+
+// leave may fail: the seat then runs out.
+func (s *seat) leave(ctx context.Context) {
+	if s.MemberID == "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leavePatience)
+	defer cancel()
+	req := kmsg.NewPtrLeaveGroupRequest()
+	req.Group, req.Members = s.group, []kmsg.LeaveGroupRequestMember{{MemberID: s.MemberID, InstanceID: new(resetInstance)}}
+	_, _ = req.RequestWith(ctx, s.client)
+}
+
+// commit sets offsets outside a transaction. One request is applied whole.
+func (s *seat) commit(ctx context.Context, known *survey, offsets []txn.Offset) error {
+	if len(offsets) == 0 {
+		return nil
+	}
+	req := kmsg.NewPtrOffsetCommitRequest()
+	req.Group, req.InstanceID, req.MemberID, req.Generation = s.group, new(resetInstance), s.MemberID, s.Generation
+	for _, o := range offsets {
+		if n := len(req.Topics); n == 0 || req.Topics[n-1].Topic != o.Topic {
+			req.Topics = append(req.Topics, kmsg.OffsetCommitRequestTopic{Topic: o.Topic, TopicID: known.topics[o.Topic].ID})
+		}
+		t := &req.Topics[len(req.Topics)-1]
+		t.Partitions = append(t.Partitions, kmsg.OffsetCommitRequestTopicPartition{Partition: o.Partition, Offset: o.Offset, LeaderEpoch: -1, Metadata: &o.Metadata})
+	}
+	_, err := retry(ctx, func() (*kmsg.OffsetCommitResponse, error) {
+		resp, err := req.RequestWith(ctx, s.client)
+		if err != nil {
+			return nil, err
+		}
+		for _, t := range resp.Topics {
+			for _, p := range t.Partitions {
+				if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
+					return nil, err
+				}
+			}
+		}
+		return resp, nil
+	})
+	if err != nil {
+		return fmt.Errorf("committing the offsets of group %s: %w", s.group, err)
+	}
+	return nil
+}
