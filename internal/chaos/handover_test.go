@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/lockstep-streams/lockstep/internal/kafkatest"
@@ -209,9 +211,10 @@ func TestADrainEndsAtItsTimeout(t *testing.T) {
 	f.checkNoAborts(leaver.Worker)
 }
 
+const deleted = "deleted a local copy"
+
 func TestUnneededCopiesAreDeleted(t *testing.T) {
 	t.Parallel()
-	const deleted = "deleted a local copy"
 	f := newFleet(t, kafkatest.Start(t), ledgerJob, 2, "--keep-copies", "500ms")
 	f.start(1)
 	f.fill()
@@ -228,4 +231,22 @@ func TestUnneededCopiesAreDeleted(t *testing.T) {
 		t.Errorf("the task came back with a restore of only %d records", restored(first))
 	}
 	f.finish()
+}
+
+func TestAWorkerWithoutBrokersKeepsItsCopies(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, kafkatest.Start(t), ledgerJob, 2, "--keep-copies", "1ms")
+	f.proxied = true
+	f.start(1)
+	w := f.workers[0]
+	refusal := w.proxy.Inject(proxy.Rule{Key: kmsg.InitProducerID, Count: proxy.Always, Action: proxy.HoldRequest()})
+	w.proxy.Inject(proxy.Rule{Key: kmsg.EndTxn, Action: proxy.Fail(kerr.ProducerFenced)})
+	f.preload(10)
+	kafkatest.Receive(t, "the worker to start over", refusal.Struck())
+	time.Sleep(3 * time.Second) // The worker looks at its copies once a second.
+	refusal.Release()
+	f.finish()
+	if strings.Contains(w.Log(), deleted) {
+		t.Error("the worker deleted the state of its own tasks")
+	}
 }

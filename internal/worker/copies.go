@@ -20,25 +20,14 @@ func (w *worker) positions() map[state.Source]int64 {
 	return positions
 }
 
-// collectCopies deletes the copies that no role has needed for a while. It waits while any task is being taken
-// over: until that has succeeded, an old copy may be the only whole one.
+// collectCopies deletes the copies that no role has needed for a while.
 func (s *supervisor) collectCopies(view *coordinator.View, now time.Time) {
 	needed := map[state.Source]bool{}
-	for _, r := range s.snapshot() {
-		if !r.warm.Load() || r.previous.Load() != nil || r.tenure != 0 && r.running.Load() == nil {
-			return
-		}
+	roles := s.snapshot()
+	for _, r := range roles {
 		needed[r.source()] = true
 	}
-	select {
-	case <-s.globals.loaded:
-	default:
-		return
-	}
-	if view.MemberID == "" {
-		return
-	}
-	ages := copyAges{}
+	steady, ages := s.steady(view, roles), copyAges{}
 	for _, c := range slices.Backward(s.db.Copies()) {
 		source := c.Source()
 		newest := needed[source] || slices.ContainsFunc(s.globals.tables, func(g *global) bool { return g.topic.ID == source.TopicID }) && s.db.Find(source) == c
@@ -49,14 +38,37 @@ func (s *supervisor) collectCopies(view *coordinator.View, now time.Time) {
 		if !known {
 			since = now
 		}
-		if now.Sub(since) < s.config.KeepCopies {
+		if !steady || now.Sub(since) < s.config.KeepCopies {
 			ages[c] = since
 		} else if c.Drop() == nil { // An error has failed the database.
 			s.log.Info("deleted a local copy that is no longer needed", "topic", source.Topic, "partition", source.Partition)
 		}
 	}
 	s.unneeded = ages
+	if !steady {
+		return
+	}
 	if err := s.dir.DropDamaged(); err != nil {
 		s.trouble.report("cannot delete the damaged database", err)
 	}
+}
+
+// steady reports whether the worker is doing all that the group asks of it. Until a takeover has succeeded an old
+// copy may be the only whole one, and a worker that cannot reach the brokers has tasks without roles.
+func (s *supervisor) steady(view *coordinator.View, roles []*role) bool {
+	select {
+	case <-s.globals.loaded:
+	default:
+		return false
+	}
+	running := 0
+	for _, r := range roles {
+		if r.ctx.Err() != nil || !r.warm.Load() || r.previous.Load() != nil || r.tenure != 0 && r.running.Load() == nil {
+			return false
+		}
+		if r.tenure != 0 {
+			running++
+		}
+	}
+	return view.MemberID != "" && running == len(view.Owned)
 }
