@@ -1,0 +1,53 @@
+import { html } from "./dom.js";
+import { colourOf, count, counted, duration, sum } from "./format.js";
+import { graph } from "./graph.js";
+
+// A stage with more tasks shows those that are not running, and then those that lag most.
+const mostTiles = 128;
+
+export const dot = (instance, kind = "", title = instance) => html("span", { class: `dot ${kind}`, colour: colourOf(instance), title });
+
+export const percent = task => Math.floor(100 * task.restored / Math.max(1, task.restored + task.restore_lag));
+
+const standby = s => dot(s.instance, s.warm ? "standby" : "standby cold",
+  `standby on ${s.instance}: ${s.warm ? `${count(s.restore_lag)} behind` : `catching up, ${percent(s)}%`}`);
+
+function state(task) {
+  if (task.state === "running") return html("span", { class: task.waiting_seconds >= 2 ? "warn" : "faint" }, `lag ${count(task.lag)}`);
+  if (task.state === "restoring") return html("span", { class: "warn" }, `restoring ${percent(task)}%`);
+  return html("span", { class: task.state === "unowned" ? "bad" : "warn" }, task.state);
+}
+
+function tile(task) {
+  const details = [
+    `${task.stage}/${task.partition}`, task.instance, task.waiting && `waits for ${task.waiting}`,
+    task.lag_seconds > 0 && `${duration(task.lag_seconds)} behind`, task.watermark && `event time ${task.watermark}`,
+  ];
+  return html("div", {
+    class: `task ${task.state} ${task.waiting_seconds >= 2 ? "waiting" : ""}`,
+    colour: task.instance ? colourOf(task.instance) : "transparent", title: details.filter(Boolean).join("\n"),
+  },
+  html("div", {}, html("b", {}, task.partition), state(task)),
+  html("div", {}, html("span", { class: "name" }, task.instance ?? "–"), task.instance && dot(task.instance), (task.standbys ?? []).map(standby)),
+  task.state === "restoring" && html("progress", { max: 100, value: percent(task) }));
+}
+
+function chosen(tasks) {
+  const idle = task => Number(task.state !== "running");
+  return tasks.toSorted((a, b) => idle(b) - idle(a) || b.lag - a.lag).slice(0, mostTiles).sort((a, b) => a.partition - b.partition);
+}
+
+export function stageCard(stage, steps) {
+  const tiles = chosen(stage.tasks), watermark = stage.tasks.map(task => task.watermark).filter(Boolean).sort()[0];
+  const totals = [
+    tiles.length < stage.tasks.length ? `${tiles.length} of ${stage.tasks.length} tasks shown` : counted(tiles.length, "task"),
+    `lag ${count(sum(stage.tasks, task => task.lag))}`, watermark && `event time ${watermark.slice(0, 19).replace("T", " ")} UTC`,
+  ];
+  return html("section", { class: "card" },
+    html("div", { class: "stage-head" },
+      html("h2", {}, "Stage"), html("h3", {}, stage.name),
+      (stage.tables ?? []).map(name => html("span", { class: "table" }, `table ${name}`)),
+      html("span", { class: "totals" }, totals.filter(Boolean).join(" · "))),
+    html("div", { class: "scroll" }, graph(stage.name, steps)),
+    html("div", { class: "tasks" }, tiles.map(tile)));
+}
