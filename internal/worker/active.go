@@ -12,7 +12,6 @@ import (
 	"github.com/lockstep-streams/lockstep/internal/fetch"
 	"github.com/lockstep-streams/lockstep/internal/state"
 	"github.com/lockstep-streams/lockstep/internal/task"
-	"github.com/lockstep-streams/lockstep/internal/topics"
 )
 
 const (
@@ -39,6 +38,7 @@ type active struct {
 
 	committed atomic.Pointer[[]state.Input]
 	mark      state.Mark // of its last commit record; the committer's
+	markedAt  time.Time
 }
 
 // own takes the task over and runs it until the role ends. It calls settle without waiting for a slow handler.
@@ -172,7 +172,8 @@ func (a *active) work(interrupt <-chan struct{}) error {
 	return a.ctx.Err()
 }
 
-// explain turns an input that cannot be read further into a refusal.
+// explain turns an input that cannot be read further into a refusal. For an offset that is out of range it returns
+// nil, which leaves the verdict to the next takeover: a successor may have handled those records and purged them.
 func (a *active) explain(err error) error {
 	feed, ok := errors.AsType[*task.FeedError](err)
 	switch {
@@ -180,17 +181,9 @@ func (a *active) explain(err error) error {
 		return err
 	case errors.Is(err, fetch.ErrTopicGone):
 		return a.topicReplaced(feed.Topic)
-	case !errors.Is(err, kerr.OffsetOutOfRange):
-		return fmt.Errorf("task %s: %w", a.id, err)
+	case errors.Is(err, kerr.OffsetOutOfRange):
+		a.trouble.note("an input no longer holds a task's offset; taking the task over again", "task", a.id.String(), "error", err)
+		return nil
 	}
-	b, err := persist(a.ctx, a.setback, func() (bounds, error) { return a.boundsOf(a.ctx, topics.Info{Name: feed.Topic}, a.id.Partition) })
-	switch {
-	case err != nil:
-		return err
-	case feed.Offset < b.start:
-		return refuse("offsets %d to %d of %s[%d] were deleted before the job had read them: to accept the loss and go on, run %s",
-			feed.Offset, b.start-1, feed.Topic, a.id.Partition, a.resetCommand("--accept-gap"))
-	}
-	return refuse("the job has read %s[%d] up to offset %d, and it now ends at %d, so it has lost records: to go on from there, run %s",
-		feed.Topic, a.id.Partition, feed.Offset, b.high, a.resetCommand("--accept-gap"))
+	return fmt.Errorf("task %s: %w", a.id, err)
 }

@@ -16,6 +16,7 @@ import (
 type batch struct {
 	parts   []part
 	offsets []txn.Offset
+	sealed  time.Time
 }
 
 // part is one task's share of a batch.
@@ -31,6 +32,7 @@ func (p part) commits() bool { return p.work != nil && p.work.Number > 0 }
 // seal takes every task's finished work. That of a task that was lost is dropped.
 func (c *committer) seal(e *epoch, now time.Time) (b batch) {
 	view, _ := c.member.View()
+	b.sealed = now
 	freed, records := 0, 0
 	for _, a := range e.snapshot() {
 		p := part{active: a, atEnd: a.atEnd.Load(), leave: a.leaving.Load()}
@@ -94,10 +96,8 @@ func (c *committer) seats(b batch) func(context.Context, error) (txn.Seat, error
 		}
 		for {
 			view, changed := c.member.View()
-			for _, p := range b.parts {
-				if p.commits() && view.Owned[p.id].Tenure != p.tenure {
-					return txn.Seat{}, fmt.Errorf("task %s was lost before its work could commit", p.id)
-				}
+			if err := b.checkKept(view); err != nil {
+				return txn.Seat{}, err
 			}
 			if refusal == nil || view.Generation != used.Generation || view.MemberID != used.MemberID {
 				used = view
@@ -114,9 +114,26 @@ func (c *committer) seats(b batch) func(context.Context, error) (txn.Seat, error
 	}
 }
 
+func (b batch) checkKept(view *coordinator.View) error {
+	for _, p := range b.parts {
+		if p.commits() && view.Owned[p.id].Tenure != p.tenure {
+			return fmt.Errorf("task %s was lost before its work could commit", p.id)
+		}
+	}
+	return nil
+}
+
 // verify forbids a commit into a changelog that is shorter than the task knows it to be, and one whose place in
 // the changelog the broker did not tell.
+//
+// It also looks at ownership again, now that the records are in the changelogs. If the group was deleted, no pending
+// offsets hold a successor back, and one that finds this worker a member again does not fence it. That successor
+// either sees these records and waits, or read its high watermark after this worker knew of its loss.
 func (c *committer) verify(b batch) error {
+	view, _ := c.member.View()
+	if err := b.checkKept(view); err != nil {
+		return err
+	}
 	for _, p := range b.parts {
 		if p.commits() && c.records[p.last].Offset < p.position.Load() {
 			return fmt.Errorf("changelog %s took a record at offset %d, and had reached %d", p.stage.changelog.Partition(p.id.Partition), c.records[p.last].Offset, p.position.Load())
@@ -130,13 +147,13 @@ func (c *committer) conclude(e *epoch, b batch) {
 	for _, p := range b.parts {
 		if p.commits() {
 			record, inputs := &c.records[p.last], p.work.Inputs
-			p.mark = state.MarkOf(record.Offset, record.Key, record.Value)
+			p.mark, p.markedAt = state.MarkOf(record.Offset, record.Key, record.Value), b.sealed
 			p.position.Store(record.Offset + 1)
 			p.committed.Store(&inputs)
 			c.metrics.count(p.id.Stage, p.work.Counts)
 			c.purgeable.note(p.stage, p.id.Partition, inputs)
 		}
-		s := save{active: p.active, mark: p.mark, retire: p.leave}
+		s := save{active: p.active, mark: p.mark, caughtUp: p.markedAt, retire: p.leave}
 		if p.work != nil {
 			s.checkpoint = p.work.Checkpoint
 			p.work.Release()
@@ -160,14 +177,17 @@ type save struct {
 	*active
 	checkpoint *state.Checkpoint // may be nil
 	mark       state.Mark
-	retire     bool
+	// caughtUp is when that commit was sealed, and not the present: the task may since have been lost unnoticed,
+	// and its next owner may have deleted keys.
+	caughtUp time.Time
+	retire   bool
 }
 
 // saveAll writes checkpoints to Pebble, in order, while the committer goes on.
 func (c *committer) saveAll() {
 	for s := range c.saves {
 		if s.checkpoint != nil {
-			if err := s.checkpoint.Save(s.mark, time.Now()); err != nil {
+			if err := s.checkpoint.Save(s.mark, s.caughtUp); err != nil {
 				c.stop(err)
 			}
 		}

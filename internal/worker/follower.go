@@ -200,8 +200,10 @@ func (f *follower) follow(ctx context.Context) error {
 }
 
 // tooOld reports whether a tombstone that the copy has not seen may have been cleaned away. The margin allows for
-// the clocks of brokers.
-func (f *follower) tooOld() bool { return time.Since(f.at.CaughtUp) > f.topic.KeepsDeletes()/10*9 }
+// the clocks of brokers. The wall clock counts too, since the monotonic one stops while a machine is suspended.
+func (f *follower) tooOld() bool {
+	return max(time.Since(f.at.CaughtUp), time.Since(f.at.CaughtUp.Round(0))) > f.topic.KeepsDeletes()/10*9
+}
 
 // pull applies some of the records that have arrived, and reports whether there may be more.
 func (f *follower) pull(ctx context.Context, buffer int) (more bool, err error) {

@@ -121,8 +121,7 @@ func (r *role) readOrigin(ctx context.Context, partition fetch.Partition, b boun
 	}
 }
 
-// standBy keeps the task's copy close to the end of its changelog. What is wrong with the changelog is for the
-// task's owner to report.
+// standBy keeps the task's copy close to the end of its changelog.
 func (r *role) standBy() error {
 	_, err := persist(r.ctx, r.setback, func() (struct{}, error) {
 		b, err := r.boundsOf(r.ctx, r.stage.changelog, r.id.Partition)

@@ -28,7 +28,11 @@ type groupOffset struct {
 	number uint64 // the commit that wrote it; zero if Lockstep did not
 }
 
-var errPending = errors.New("an open transaction holds its offsets")
+var (
+	errPending = errors.New("an open transaction holds its offsets")
+	// errLostTail gets no second look, by which time the input may have grown past the offset again.
+	errLostTail = errors.New("has lost records")
+)
 
 // takeOver brings the local copy up to the task's last commit. A refusal counts only if a second look finds the
 // same: a worker that has lost the task without knowing sees its successor's commits land between its reads.
@@ -36,7 +40,7 @@ func (r *role) takeOver() (start, error) {
 	var doubted string
 	return persist(r.ctx, r.setback, func() (start, error) {
 		s, err := r.tryTakeOver()
-		if task.VerdictOf(err) == task.Fatal && err.Error() != doubted {
+		if task.VerdictOf(err) == task.Fatal && err.Error() != doubted && !errors.Is(err, errLostTail) {
 			doubted = err.Error()
 			sleep(r.ctx, settleTime)
 			err = errors.New("a second look at this: " + doubted)
@@ -66,6 +70,9 @@ func (r *role) tryTakeOver() (s start, err error) {
 	s.commit, s.commit.Inputs = last, nil
 	for i, in := range inputs {
 		at, changed, err := r.resume(last, in, i < len(r.stage.Inputs), offsets)
+		if err == nil {
+			err = r.checkHeld(in, at.Offset)
+		}
 		if err != nil {
 			return s, err
 		}
@@ -184,7 +191,7 @@ func (r *role) resume(last state.Commit, in topics.Info, declared bool, offsets 
 	if i < 0 {
 		at = state.Input{Topic: in.Name, TopicID: in.ID, Partitions: in.Partitions, Offset: o.offset}
 		if !committed {
-			at.Offset, err = r.firstOffset(in, declared)
+			at.Offset, err = r.firstOffset(in, declared && last.Number == 0)
 		}
 		return at, true, err
 	}
@@ -202,8 +209,24 @@ func (r *role) resume(last state.Commit, in topics.Info, declared bool, offsets 
 	return at, changed, nil
 }
 
-// firstOffset is where to begin in an input that the task has never read.
-func (r *role) firstOffset(in topics.Info, declared bool) (int64, error) {
+// checkHeld refuses an offset that its input no longer holds.
+func (r *role) checkHeld(in topics.Info, offset int64) error {
+	switch b, err := r.boundsOf(r.ctx, in, r.id.Partition); {
+	case err != nil:
+		return err
+	case offset < b.start:
+		return refuse("offsets %d to %d of %s were deleted before the job had read them: to accept the loss and go on, run %s",
+			offset, b.start-1, in.Partition(r.id.Partition), r.resetCommand("--accept-gap"))
+	case offset > b.high:
+		return refuse("the job has read %s up to offset %d, and it now ends at %d, so it %w: to go on from there, run %s",
+			in.Partition(r.id.Partition), offset, b.high, errLostTail, r.resetCommand("--accept-gap"))
+	}
+	return nil
+}
+
+// firstOffset is where to begin in an input that the task has never read. An original input is one that the task
+// declares at its first commit.
+func (r *role) firstOffset(in topics.Info, original bool) (int64, error) {
 	place := int64(topics.LogStart)
 	if !r.config.StartAt.IsZero() {
 		place = max(0, r.config.StartAt.UnixMilli())
@@ -212,7 +235,7 @@ func (r *role) firstOffset(in topics.Info, declared bool) (int64, error) {
 	}
 	if place != topics.LogStart {
 		// The policy is for the user's topics as they were when the job began. All else is the job's own, or news.
-		internal := !declared || slices.ContainsFunc(r.stage.Inputs, func(s *task.Input) bool { return s.Rekey && s.Topic(r.config.Job) == in.Name })
+		internal := !original || slices.ContainsFunc(r.stage.Inputs, func(s *task.Input) bool { return s.Rekey && s.Topic(r.config.Job) == in.Name })
 		if added, err := r.partitionWasAdded(r.ctx); err != nil {
 			return 0, err
 		} else if internal || added {
