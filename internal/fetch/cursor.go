@@ -44,6 +44,7 @@ type Cursor struct {
 	fullSince    time.Time
 	missingSince time.Time
 	ends         Ends
+	passedOver   bool // the last request left it out for another's sake, or brought it nothing of what there is
 	err          error
 	closed       bool
 }
@@ -77,6 +78,7 @@ func (c *Cursor) take() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if len(c.queue) == 0 {
+		c.news.Store(c.err != nil)
 		return c.err
 	}
 	next := c.queue[0]

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -21,6 +22,8 @@ const (
 	tricklePause   = 10 * time.Millisecond
 	interruptAfter = 2 * time.Millisecond
 	errorPause     = 100 * time.Millisecond
+
+	firstVersionByID = 13 // of Fetch, from Kafka 3.1
 )
 
 // lane fetches for the cursors whose partitions one broker leads. Its fields are guarded by the fetcher's lock.
@@ -28,7 +31,7 @@ type lane struct {
 	fetcher   *Fetcher
 	broker    int32
 	wake      chan struct{}
-	cursors   []*Cursor          // in the order in which they are asked for: those just served go last
+	cursors   []*Cursor          // in the order in which they are asked for: those left waiting go first
 	interrupt context.CancelFunc // ends the request in flight
 	throttled bool               // the last request left a cursor out, or was cut by the budget
 }
@@ -113,14 +116,17 @@ func (l *lane) plan(cancel context.CancelFunc) round {
 	l.throttled = false
 	l.cursors = slices.DeleteFunc(l.cursors, (*Cursor).finished)
 	for _, c := range l.cursors {
-		if c.queued >= partitionBytes/2 || over && c.queued > 0 || r.cursors[c.partition] != nil {
+		if c.ends.At.IsZero() {
+			wait = 0 // Its reader is waiting to learn the ends.
+		}
+		if c.passedOver = r.cursors[c.partition] != nil; c.passedOver {
+			continue // A request may name a partition only once.
+		}
+		if c.queued >= partitionBytes/2 || over && c.queued > 0 {
 			// It may want more at any moment, the sooner the more recently it filled up.
 			wait = min(wait, max(shortWait, r.sent.Sub(c.fullSince)/4))
 			l.throttled = true
 			continue
-		}
-		if c.ends.At.IsZero() {
-			wait = 0 // Its reader is waiting to learn the ends.
 		}
 		r.cursors[c.partition] = c
 		ask(req, c)
@@ -165,8 +171,13 @@ func (l *lane) deliver(r round, resp *kmsg.FetchResponse) (total int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	l.interrupt = nil
+	if resp.Version < firstVersionByID {
+		for _, c := range r.cursors {
+			c.fail(fmt.Errorf("%w: the broker is too old to be read by topic id", kerr.UnsupportedVersion))
+		}
+		return total
+	}
 	moved := map[*Cursor]bool{}
-	var last []*Cursor
 	for _, t := range resp.Topics {
 		for i := range t.Partitions {
 			p := &t.Partitions[i]
@@ -174,9 +185,7 @@ func (l *lane) deliver(r round, resp *kmsg.FetchResponse) (total int) {
 			switch err := kerr.ErrorForCode(p.ErrorCode); {
 			case c == nil || c.closed:
 			case err == nil:
-				if c.accept(p, at) && c.offset < c.ends.Stable {
-					moved[c], last = true, append(last, c)
-				}
+				c.passedOver = !c.accept(p, at) && c.offset < c.ends.Stable
 			case kerr.IsRetriable(err), errors.Is(err, kerr.UnknownServerError):
 				moved[c] = true
 				f.reroute(c)
@@ -185,8 +194,22 @@ func (l *lane) deliver(r round, resp *kmsg.FetchResponse) (total int) {
 			}
 		}
 	}
-	l.cursors = append(slices.DeleteFunc(l.cursors, func(c *Cursor) bool { return moved[c] }), last...)
+	l.cursors = slices.DeleteFunc(l.cursors, func(c *Cursor) bool { return moved[c] })
+	l.takeTurns()
 	return total
+}
+
+// takeTurns puts first the cursors that were passed over. A broker fills its reply in the order of the request, and
+// sends a batch that exceeds the limits only if it is the first.
+func (l *lane) takeTurns() {
+	var served []*Cursor
+	l.cursors = slices.DeleteFunc(l.cursors, func(c *Cursor) bool {
+		if !c.passedOver {
+			served = append(served, c)
+		}
+		return !c.passedOver
+	})
+	l.cursors = append(l.cursors, served...)
 }
 
 // accept queues a partition's part of a reply, and reports whether it held a batch.
