@@ -1,10 +1,15 @@
 package state
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+	"unsafe"
+)
 
 const (
-	// entryOverhead is what an entry takes beside its bytes: itself, its map slot and its place in lists.
-	entryOverhead = 120
+	// entryOverhead is what an entry takes beside the bytes that lie outside it: itself, its map slot and its place in lists.
+	entryOverhead = 160
+	// inlineBytes fills an entry up to a size that the allocator serves without waste.
+	inlineBytes = 50
 	// reportStep is by how much a store may grow before it tells the others.
 	reportStep = 8 << 10
 	// maxSample is how many entries one eviction looks at.
@@ -26,6 +31,8 @@ type entry struct {
 	value []byte // the finished value; only Accept changes it once it is known
 	table *Table
 
+	checkpoint uint32 // the last that held it; Checkpoint sets it
+
 	staged  int32 // one more than the index of the current call's write, or zero
 	known   bool  // false while the entry exists only for a staged write
 	present bool
@@ -33,12 +40,35 @@ type entry struct {
 	indexed bool
 
 	// Drain and Checkpoint use these too.
-	dirty      bool
-	unsaved    bool
-	checkpoint uint32 // the last that held it
+	dirty   bool
+	unsaved bool
+
+	// inline holds a short key and, after it, a short value. A lookup then misses the processor's cache once
+	// and not three times, and the collector sees one object.
+	inline [inlineBytes]byte
 }
 
-func (e *entry) size() int { return entryOverhead + len(e.key) + len(e.value) }
+func newEntry(t *Table, key []byte) *entry {
+	e := &entry{table: t}
+	if len(key) > inlineBytes {
+		e.key = string(key)
+		return e
+	}
+	n := copy(e.inline[:], key)
+	e.key, e.value = unsafe.String(&e.inline[0], n), e.inline[n:n] // Those n bytes never change again.
+	return e
+}
+
+func (e *entry) size() int {
+	size := entryOverhead
+	if len(e.key) > inlineBytes {
+		size += len(e.key)
+	}
+	if cap(e.value) != inlineBytes-len(e.key) {
+		size += cap(e.value)
+	}
+	return size
+}
 
 func (s *Store) pinned(e *entry) bool { return e.unsaved || e.checkpoint > s.saved.Load() }
 

@@ -36,7 +36,7 @@ func TestCacheStaysWithinItsBudget(t *testing.T) {
 		if r.store.Accept(); r.store.Crowded() {
 			r.seal(true)()
 		}
-		if held := len(r.tables["t"].entries) * (entryOverhead + 30); held > budget*5/4 {
+		if held := len(r.tables["t"].entries) * entryOverhead; held > budget*5/4 {
 			t.Fatalf("after %d keys the store holds %d bytes", i, held)
 		}
 	}

@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// maxKeptBuffer is the largest buffer that a store keeps for its next call.
+const maxKeptBuffer = 64 << 10
+
 // Store is a running task's view of its copy.
 //
 // A write passes through four stages. It is staged by the current call; finished, by Accept; logged, by Drain;
@@ -18,7 +21,8 @@ type Store struct {
 
 	staged  []write
 	scratch []byte // the staged values
-	keyBuf  []byte
+
+	keyBuf, valueBuf []byte // for reading the copy
 
 	dirty        []*entry // finished, and not yet logged
 	unsaved      []*entry // finished, and in no checkpoint yet
@@ -92,18 +96,18 @@ func (s *Store) Undo() {
 func (s *Store) endCall() {
 	clear(s.staged)
 	s.staged, s.scratch = s.staged[:0], s.scratch[:0]
-	if cap(s.scratch) > 1<<20 {
+	if cap(s.scratch) > maxKeptBuffer {
 		s.staged, s.scratch = nil, nil
 	}
 }
 
 func (s *Store) set(e *entry, value []byte, present bool) {
-	s.bytes -= int64(cap(e.value))
-	if cap(e.value) > 2*len(value)+32 {
+	s.bytes -= int64(e.size())
+	if cap(e.value) > 2*len(value)+inlineBytes {
 		e.value = nil
 	}
 	e.value, e.present, e.known = append(e.value[:0], value...), present, true
-	s.bytes += int64(cap(e.value))
+	s.bytes += int64(e.size())
 }
 
 // Drain yields one changelog record for each key written since the last Drain: the key's last finished value, or
@@ -140,7 +144,7 @@ func (s *Store) Checkpoint(commit []byte) *Checkpoint {
 	s.taken++
 	c := &Checkpoint{store: s, number: s.taken}
 	c.run.items = make([]runItem, 0, len(s.unsaved)+3)
-	c.run.data = make([]byte, 0, max(0, s.unsavedBytes-len(s.unsaved)*(entryOverhead-16))+1024)
+	c.run.data = make([]byte, 0, max(0, s.unsavedBytes-len(s.unsaved)*(entryOverhead-inlineBytes))+1024)
 	for _, e := range s.unsaved {
 		e.unsaved, e.checkpoint = false, c.number
 		add(&c.run, e.table.prefix, e.key, e.value, e.present)

@@ -13,6 +13,7 @@ type Table struct {
 	name     string
 	prefix   string // of its changelog keys
 	entries  map[string]*entry
+	last     *entry
 	complete bool // every key of the table is in entries, so a miss needs no disk
 
 	// index orders the entries that may differ from the copy. A table has one from its first scan on.
@@ -36,7 +37,7 @@ func (t *Table) Name() string { return t.name }
 
 // Get returns a key's value, as the current call sees it.
 func (t *Table) Get(key []byte) (value []byte, found bool, err error) {
-	if e := t.entries[string(key)]; e != nil {
+	if e := t.find(key); e != nil {
 		t.Hits++
 		e.used = true
 		value, found = t.store.current(e)
@@ -49,13 +50,23 @@ func (t *Table) Get(key []byte) (value []byte, found bool, err error) {
 	t.Misses++
 	s := t.store
 	s.keyBuf = s.copy.key(s.keyBuf[:0], t.prefix, key)
-	if value, found, err = s.copy.get(nil, s.keyBuf); err != nil {
+	if value, found, err = s.copy.get(s.valueBuf[:0], s.keyBuf); err != nil {
 		return nil, false, err
 	}
+	if found && cap(value) <= maxKeptBuffer {
+		s.valueBuf = value
+	}
 	e := t.insert(key)
-	e.value, e.present, e.known = value, found, true
-	s.bytes += int64(cap(value))
-	return value, found, nil
+	s.set(e, value, found)
+	return e.value, found, nil
+}
+
+// find remembers its result, since a write usually follows a read of the same key.
+func (t *Table) find(key []byte) *entry {
+	if t.last == nil || t.last.key != string(key) {
+		t.last = t.entries[string(key)]
+	}
+	return t.last
 }
 
 func (s *Store) current(e *entry) (value []byte, present bool) {
@@ -74,7 +85,7 @@ func (t *Table) Delete(key []byte) { t.stage(key, nil, false) }
 
 func (t *Table) stage(key, value []byte, present bool) {
 	s := t.store
-	e := t.entries[string(key)]
+	e := t.find(key)
 	if !present && (e == nil && t.complete || e != nil && e.staged == 0 && !e.present) {
 		return
 	}
@@ -95,9 +106,9 @@ func (t *Table) stage(key, value []byte, present bool) {
 }
 
 func (t *Table) insert(key []byte) *entry {
-	e := &entry{key: string(key), table: t}
-	t.entries[e.key] = e
-	t.store.bytes += int64(entryOverhead + len(key))
+	e := newEntry(t, key)
+	t.entries[e.key], t.last = e, e
+	t.store.bytes += int64(e.size())
 	return e
 }
 
@@ -107,7 +118,8 @@ func (t *Table) remove(e *entry) {
 		e.indexed = false
 	}
 	delete(t.entries, e.key)
-	t.store.bytes -= int64(entryOverhead + len(e.key) + cap(e.value))
+	t.last = nil
+	t.store.bytes -= int64(e.size())
 }
 
 // unindex is for an entry that the copy now agrees with. A deleted one is forgotten: queues leave many behind.
