@@ -86,6 +86,13 @@ func (p *Proxy) Inject(rule Rule) *Fault {
 	return f
 }
 
+// HideTransactionVersion makes the client use transaction version 1, which every broker still serves.
+func (p *Proxy) HideTransactionVersion() {
+	p.Inject(Rule{Key: kmsg.ApiVersions, Count: Always, Action: Rewrite(func(reply kmsg.Response) {
+		reply.(*kmsg.ApiVersionsResponse).FinalizedFeatures = nil
+	})})
+}
+
 // Struck is closed once the first request is struck. For an action on the reply, the broker has answered by then.
 func (f *Fault) Struck() <-chan struct{} { return f.struck }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -79,6 +80,9 @@ func (r *request) parseReply(frame []byte) (kmsg.Response, error) {
 		return nil, err
 	}
 	reply := r.body.ResponseKind()
+	if r.body.Key() == kmsg.ApiVersions.Int16() && (&kbin.Reader{Src: in.Src}).Int16() == kerr.UnsupportedVersion.Code {
+		reply.SetVersion(0)
+	}
 	return reply, reply.ReadFrom(in.Src)
 }
 
@@ -88,6 +92,10 @@ func (r *request) encodeReply(reply kmsg.Response) []byte {
 		frame = append(frame, 0)
 	}
 	reply.SetVersion(r.body.GetVersion())
+	// A broker that does not know the version of an ApiVersions request says so in version 0.
+	if versions, ok := reply.(*kmsg.ApiVersionsResponse); ok && versions.ErrorCode == kerr.UnsupportedVersion.Code {
+		reply.SetVersion(0)
+	}
 	frame = reply.AppendTo(frame)
 	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
 	return frame
