@@ -34,6 +34,7 @@ type lane struct {
 	cursors   []*Cursor          // in the order in which they are asked for: those left waiting go first
 	interrupt context.CancelFunc // ends the request in flight
 	throttled bool               // the last request left a cursor out, or was cut by the budget
+	failures  int                // each halves the next requests, in case the link was too slow for them
 }
 
 // round is one request and the cursors that it serves.
@@ -110,7 +111,7 @@ func (l *lane) plan(cancel context.CancelFunc) round {
 	r := round{request: kmsg.NewPtrFetchRequest(), cursors: make(map[Partition]*Cursor, len(l.cursors)), sent: time.Now()}
 	req := r.request
 	req.IsolationLevel, req.MinBytes, req.SessionEpoch = 1, 1, -1
-	req.MaxBytes = int32(max(trickleBytes, min(requestBytes, int64(f.opts.Budget)-f.held.Load())))
+	req.MaxBytes = int32(max(trickleBytes, min(requestBytes>>l.failures, int64(f.opts.Budget)-f.held.Load())))
 	over := f.held.Load() >= int64(f.opts.Budget)
 	wait := longWait
 	l.throttled = false
@@ -170,7 +171,7 @@ func (l *lane) deliver(r round, resp *kmsg.FetchResponse) (total int) {
 	f := l.fetcher
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	l.interrupt = nil
+	l.interrupt, l.failures = nil, max(0, l.failures-1)
 	if resp.Version < firstVersionByID {
 		for _, c := range r.cursors {
 			c.fail(fmt.Errorf("%w: the broker is too old to be read by topic id", kerr.UnsupportedVersion))
@@ -241,5 +242,5 @@ func (l *lane) disband() {
 	for _, c := range l.cursors {
 		f.reroute(c)
 	}
-	l.cursors, l.interrupt = nil, nil
+	l.cursors, l.interrupt, l.failures = nil, nil, min(l.failures+1, 8)
 }

@@ -131,6 +131,9 @@ func Offset(ctx context.Context, client *kgo.Client, topic string, partition int
 	p := kmsg.NewListOffsetsRequestTopicPartition()
 	p.Partition, p.Timestamp = partition, at
 	req := kmsg.NewPtrListOffsetsRequest()
+	if at < 0 {
+		req.TimeoutMillis = 1000 // Only a search by time can take long, and kgo waits that long for a silent broker.
+	}
 	req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{p}}}
 	resp, err := req.RequestWith(ctx, client)
 	if err == nil && (len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -115,14 +114,16 @@ func (e *RecordError) Error() string {
 
 func (e *RecordError) Unwrap() error { return e.Err }
 
+// produce counts the promises itself, since Flush does not wait for that of a record which failed before it was buffered.
 func (p *Producer) produce(ctx context.Context, records []kgo.Record) error {
-	var (
-		first  sync.Once
-		failed error
-	)
-	promise := func(r *kgo.Record, err error) {
-		if err != nil {
-			first.Do(func() { failed = &RecordError{r.Topic, r.Partition, err} })
+	var failed error
+	left, done := len(records), make(chan struct{})
+	promise := func(r *kgo.Record, err error) { // kgo calls one promise at a time.
+		if err != nil && failed == nil {
+			failed = &RecordError{r.Topic, r.Partition, err}
+		}
+		if left--; left == 0 {
+			close(done)
 		}
 	}
 	for i := range records {
@@ -131,5 +132,6 @@ func (p *Producer) produce(ctx context.Context, records []kgo.Record) error {
 	if err := p.client.Flush(ctx); err != nil {
 		return fmt.Errorf("waiting for the brokers to take the records: %w", err)
 	}
+	<-done
 	return failed
 }

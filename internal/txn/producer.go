@@ -56,6 +56,9 @@ func Open(ctx context.Context, config Config) (*Producer, error) {
 		kgo.TransactionalID(ID(config.Group, config.Instance)),
 		kgo.TransactionTimeout(Timeout),
 		kgo.MaxVersions(versions(version2)),
+		kgo.ProduceRequestTimeout(Timeout/3), // So that a silent leader leaves time to try its successor.
+		// Behind a TCP proxy a dead broker looks like wrong TLS or SASL settings, which have just been seen to work.
+		kgo.AlwaysRetryEOF(),
 		kgo.RequiredAcks(kgo.AllISRAcks()),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchMaxBytesFn(config.MaxBatchBytes),

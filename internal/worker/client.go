@@ -21,6 +21,8 @@ func clientOptions(config Config, trouble *trouble) []kgo.Opt {
 		kgo.ClientID("lockstep"),
 		kgo.SeedBrokers(config.Brokers...),
 		kgo.DialTimeout(3 * time.Second),
+		// A broker that has gone silent costs this for each request that still lands on it.
+		kgo.RequestTimeoutOverhead(3 * time.Second),
 		// kgo's defaults wait seconds for a new leader or coordinator, all of which is a pause in processing.
 		kgo.MetadataMinAge(100 * time.Millisecond),
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return min(10*time.Millisecond<<min(tries, 6), 500*time.Millisecond) }),

@@ -173,7 +173,7 @@ func (r *role) progressed(p restoreProgress, records int, warm bool) {
 	if r.warm.Swap(warm) != warm && warm {
 		signal(r.supervisor.wake)
 	}
-	if left := p.left(time.Now()); !warm && left > 0 && time.Since(p.since) > time.Second {
+	if left := p.left(time.Now()); !warm && records > 0 && left > 0 && time.Since(p.since) > time.Second {
 		r.trouble.inform("restoring", "task", r.id.String(), "percent", 100*(p.at-p.from)/(p.to-p.from), "left", left.Round(100*time.Millisecond))
 	}
 }
