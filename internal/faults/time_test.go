@@ -1,0 +1,115 @@
+package faults
+
+import (
+	"context"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/lockstep-streams/lockstep/internal/kafkatest"
+	"github.com/lockstep-streams/lockstep/internal/kafkatest/proxy"
+	"github.com/lockstep-streams/lockstep/internal/names"
+	"github.com/lockstep-streams/lockstep/processor"
+	"github.com/lockstep-streams/lockstep/processor/codec"
+)
+
+// count emits the number of each key's records per window. A late record is emitted as "late".
+func (s *scene) count(in *processor.Stream[string, string], windows processor.Windows) {
+	out := textTopic(s.output)
+	counts, late := processor.Aggregate(in, "counts", windows, processor.Fold[string, string, int]{
+		Codec: codec.JSON[int](),
+		Add:   func(n int, _ textRecord) int { return n + 1 },
+		Merge: func(a, b int) int { return a + b },
+	})
+	counts.Handle(func(_ context.Context, tx *processor.Tx, r processor.Record[string, processor.Window[int]]) error {
+		out.Emit(tx, r.Key, strconv.Itoa(r.Value.Value))
+		return nil
+	})
+	late.Handle(func(_ context.Context, tx *processor.Tx, r textRecord) error {
+		out.Emit(tx, r.Key, "late")
+		return nil
+	})
+}
+
+func at(when time.Time) *kgo.Record {
+	return &kgo.Record{Key: []byte("k"), Value: []byte("v"), Timestamp: when}
+}
+
+func TestInputIsNotIdleWhileItsBacklogIsOutOfReach(t *testing.T) {
+	t.Parallel()
+	const idleAfter, gap = 2 * time.Second, 100 * time.Millisecond
+	for name, hide := range map[string]func(*worker, *kgo.Record) (reveal func()){
+		"behind a cut connection": func(w *worker, r *kgo.Record) func() {
+			fetches := w.always(kmsg.Fetch, proxy.HoldRequest())
+			w.struck(fetches)
+			w.Produce(w.input, r)
+			return fetches.Release
+		},
+		"in an open transaction": func(w *worker, r *kgo.Record) func() {
+			_, end := w.Begin(w.input, r)
+			return func() { end(true) }
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, 1)
+			job := processor.NewJob("idle")
+			s.count(processor.From(job, textTopic(s.input)).IdleAfter(idleAfter), processor.Sessions(gap))
+			a := s.start(job)
+			s.drained()
+			// The window closes when the input has been quiet for two more seconds than the policy asks.
+			when := time.Now().Add(2 * time.Second)
+			s.Produce(s.input, at(when), at(when))
+			s.drained()
+			reveal := hide(a, at(when))
+			s.until("a quiet input would have closed the window", func() bool { return time.Since(when) > idleAfter+gap+time.Second })
+			reveal()
+			s.expect("3")
+		})
+	}
+}
+
+func TestInternalRecordsOfABackfillCarryThePresentTime(t *testing.T) {
+	s := newScene(t, 1)
+	s.configure(s.input, "retention.ms=-1")
+	began := time.Now().Add(-time.Second)
+	old := began.AddDate(-5, 0, 0).Truncate(time.Hour)
+	s.Produce(s.input, at(old), at(old.Add(time.Minute)), at(old.Add(2*time.Hour)))
+	job := processor.NewJob("backfill")
+	again := processor.Rekey(processor.From(job, textTopic(s.input)), "again", codec.String, codec.String, func(r textRecord) string { return r.Key })
+	s.count(again, processor.Tumbling(time.Hour))
+	s.start(job)
+	s.expect("2")
+
+	for _, topic := range []string{s.changelog, names.Changelog(s.job, "again"), names.Repartition(s.job, "again"), s.output} {
+		records := s.Read(topic)
+		if len(records) == 0 {
+			t.Errorf("%s is empty", topic)
+		}
+		for _, r := range records {
+			if r.Timestamp.Before(began) {
+				t.Fatalf("%s has a record from %s", topic, r.Timestamp)
+			}
+		}
+	}
+}
+
+func TestTimestampThatTheOutputRefusesFailsItsCall(t *testing.T) {
+	s := newScene(t, 1)
+	s.configure(s.output, "message.timestamp.after.max.ms=3600000")
+	job, out := processor.NewJob("ahead"), textTopic(s.output)
+	processor.From(job, textTopic(s.input)).Handle(func(_ context.Context, tx *processor.Tx, r textRecord) error {
+		ahead, err := time.ParseDuration(r.Value)
+		out.Send(tx, processor.Message[string, string]{Key: r.Key, Value: r.Value, Timestamp: tx.Now().Add(ahead)})
+		return err
+	})
+	s.Produce(s.input, kafkatest.Record("k", "2h"), kafkatest.Record("k", "30m"))
+	a := s.prepare(job).settingAside().run()
+	s.expect("30m")
+	if letters, _ := s.letters(); len(letters) != 1 || letters[0].Offset != 0 {
+		t.Errorf("the dead letters are %+v, want one for offset 0", letters)
+	}
+	a.mustNotHaveAborted()
+}
