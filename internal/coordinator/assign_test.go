@@ -157,6 +157,20 @@ func TestStatelessStagesMoveAtOnceAndSpread(t *testing.T) {
 	}
 }
 
+func TestStatefulStagesSpreadWhateverCopiesAreWarm(t *testing.T) {
+	for standbys := range 2 {
+		g := newModel(t, 0, 0, standbys)
+		g.stages = []Stage{{"a", nil, 8, true}, {"b", nil, 8, true}}
+		g.add()
+		g.settle()
+		g.add()
+		g.settle()
+		if got := g.tasks(1, Active); len(got) != 8 || got[3].Stage != "a" || got[4].Stage != "b" {
+			t.Errorf("with %d standbys the newcomer has %v, want four of each stage", standbys, got)
+		}
+	}
+}
+
 func TestDrainingMemberKeepsTasksUntilOthersAreWarm(t *testing.T) {
 	g := newModel(t, 2, 6, 0)
 	g.settle()

@@ -5,22 +5,27 @@ import "slices"
 // balancer chooses each task's target: a balanced assignment as close as possible to the tasks' homes.
 type balancer struct {
 	*plan
-	*ladder      // the members that share the work: neither draining nor on probation
-	uniform bool // they all declare every task, so the shares below can be met
-	share   int  // what each of them gets at least
-	extras  int  // how many of them get one more
-	above   int  // how many of them have more than the share now
+	*ladder          // the members that share the work: neither draining nor on probation
+	uniform  bool    // they all declare every task, so the shares below can be met
+	share    int     // what each of them gets at least
+	extras   int     // how many of them get one more
+	above    int     // how many of them have more than the share now
+	perStage [][]int // the load again, by member and stage
 }
 
 func (p *plan) chooseTargets() {
-	load := make([]int, len(p.members))
+	load, perStage := make([]int, len(p.members)), make([][]int, len(p.members))
+	for m := range perStage {
+		perStage[m] = make([]int, len(p.stages))
+	}
 	for i := range p.tasks {
 		if t := &p.tasks[i]; t.home != nobody && p.takes(t.home, t) {
 			t.target = t.home
 			load[t.home]++
+			perStage[t.home][t.stage]++
 		}
 	}
-	b := &balancer{plan: p, ladder: newLadder(load, p.shares), uniform: true}
+	b := &balancer{plan: p, ladder: newLadder(load, p.shares), uniform: true, perStage: perStage}
 	b.countShares()
 	b.followCopies()
 	b.placeRest()
@@ -56,11 +61,13 @@ func (b *balancer) move(t *taskPlan, to int) {
 			b.above--
 		}
 		b.add(from, -1)
+		b.perStage[from][t.stage]--
 	}
 	if b.load[to] == b.share {
 		b.above++
 	}
 	b.add(to, 1)
+	b.perStage[to][t.stage]++
 	t.target = to
 }
 
@@ -88,13 +95,30 @@ func (b *balancer) followCopies() {
 		func(_ *taskPlan, c heldCopy) bool { return c.Warming },
 		func(t *taskPlan, _ heldCopy) bool { return t.stateful },
 	} {
-		for i := range b.tasks {
-			t := &b.tasks[i]
-			for _, c := range t.copies {
-				unmoved := t.target == nobody || t.target == t.home
-				if unmoved && b.shares(c.member) && b.takes(c.member, t) && b.needed(t, c.member) && cheap(t, c) {
-					b.move(t, c.member)
-				}
+		// Stages differ in weight, so each should spread too: moves that help with that come first, and none is made
+		// that would undo it, unless it is under way or the task has no owner.
+		b.follow(func(t *taskPlan, c heldCopy) bool { return cheap(t, c) && b.lead(t, c.member) >= 2 })
+		b.follow(func(t *taskPlan, c heldCopy) bool {
+			return cheap(t, c) && (b.lead(t, c.member) >= 1 || c.Incoming || t.owner == nobody || t.target == nobody)
+		})
+	}
+}
+
+// lead is how many more tasks of t's stage its target has than the member.
+func (b *balancer) lead(t *taskPlan, member int) int {
+	if t.target == nobody {
+		return 0
+	}
+	return b.perStage[t.target][t.stage] - b.perStage[member][t.stage]
+}
+
+func (b *balancer) follow(wanted func(*taskPlan, heldCopy) bool) {
+	for i := range b.tasks {
+		t := &b.tasks[i]
+		for _, c := range t.copies {
+			unmoved := t.target == nobody || t.target == t.home
+			if unmoved && b.shares(c.member) && b.takes(c.member, t) && b.needed(t, c.member) && wanted(t, c) {
+				b.move(t, c.member)
 			}
 		}
 	}
