@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"net/http"
 	"strings"
 	"sync"
@@ -12,7 +13,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/lockstep-streams/lockstep/internal/kafkatest"
+	"github.com/lockstep-streams/lockstep/internal/kafkatest/proxy"
 	"github.com/lockstep-streams/lockstep/internal/queryapi"
 	"github.com/lockstep-streams/lockstep/internal/status"
 	"github.com/lockstep-streams/lockstep/internal/status/shop"
@@ -130,6 +135,34 @@ func TestAnOwnerThatIsCutOffAnswersOnlyStaleReads(t *testing.T) {
 	expect(t, "a stale read", holds(spent("", w).Stale().All(t.Context()), 0, 12, 1), nil)
 }
 
+func TestAnOwnerThatWasReplacedWithoutKnowingDoesNotAnswerAsFresh(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	link := f.Proxy()
+	old := f.start(processor.Config{Brokers: link.Brokers(), InstanceID: "old", SessionTimeout: 5 * time.Minute})
+	f.buy(12)
+	f.awaitOutputs(12)
+	eventually(t, func() error { return equal("lag", old.metric("lockstep_lag_records"), 0) })
+	// It hears that all is well, and of no new input, whose commit would be refused.
+	allWell := proxy.Answer(func(r kmsg.Request) kmsg.Response { return r.ResponseKind() })
+	for key, action := range map[kmsg.Key]proxy.Action{kmsg.Heartbeat: allWell, kmsg.Fetch: proxy.HoldRequest()} {
+		fault := link.Inject(proxy.Rule{Key: key, Count: math.MaxInt, Action: action})
+		defer fault.Release()
+		kafkatest.Receive(t, key.Name(), fault.Struck())
+	}
+	_, err := f.Admin.LeaveGroup(f.Context(), kadm.LeaveGroup(f.job).InstanceIDs("old"))
+	expect(t, "removing it", err, nil)
+	f.start(processor.Config{})
+	f.buy(12)
+	f.awaitOutputs(24)
+
+	eventually(t, func() error {
+		_, answer := old.do(old.request(http.MethodPost, queryapi.Path, `{"table":"spent","partitions":[0]}`))
+		return equal("it knows that it is behind, in "+answer, strings.Contains(answer, "and this worker's copy at"), true)
+	})
+	expect(t, "a stale read", holds(spent("", old).Stale().All(t.Context()), 0, 12, 1), nil)
+}
+
 func TestAStandbyAnswersStaleReadsWhileTheOwnerIsAway(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t)
@@ -137,8 +170,8 @@ func TestAStandbyAnswersStaleReadsWhileTheOwnerIsAway(t *testing.T) {
 	a := f.start(config)
 	config.InstanceID = "b"
 	b := f.start(config)
-	var away, stays *worker
-	if away, stays = a, b; a.await(settled(2, 1)).Stages[0].Tasks[0].Instance == "b" {
+	away, stays := a, b
+	if a.await(settled(2, 1)).Stages[0].Tasks[0].Instance == "b" {
 		away, stays = b, a
 	}
 	f.buy(12)

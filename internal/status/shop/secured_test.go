@@ -17,7 +17,6 @@ import (
 // securedJob is the job as a process, on a cluster with SASL_SSL, SCRAM and an authorizer.
 type securedJob struct {
 	*fleet
-	cluster    *kafkatest.SecuredCluster
 	executable string
 	args       []string
 }
@@ -79,7 +78,7 @@ func (j *securedJob) keepsSecrets(text string) {
 func TestAJobRunsWithExactlyTheACLsAndTopicsOfItsPlan(t *testing.T) {
 	t.Parallel()
 	cluster := kafkatest.Secured(t)
-	j := &securedJob{fleet: fleetOn(t, cluster.Cluster), cluster: cluster, executable: kafkatest.Build(t, "./testdata/main")}
+	j := &securedJob{fleet: fleetOn(t, cluster.Cluster), executable: kafkatest.Build(t, "./testdata/main")}
 	j.args = slices.Clip(append(cluster.Flags(), "--job", j.job, "--input", j.input, "--output", j.output, "--query-token-file", kafkatest.File(t, token)))
 
 	j.refused("refused the login", "--sasl-password-file", kafkatest.File(t, kafkatest.Password+"?"))

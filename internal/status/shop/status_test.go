@@ -38,6 +38,23 @@ func TestAnyWorkerShowsTheWholeJobAndWhoCannotBeReached(t *testing.T) {
 	contains(t, fmt.Sprint(job.Stages), status.Unowned)
 }
 
+// In a group of more than 32, a round tells each worker of its two neighbours only.
+func TestAWorkerOfALargeGroupShowsAllOfIt(t *testing.T) {
+	t.Parallel()
+	const workers = 34
+	f := newFleet(t)
+	var w *worker
+	for i := range workers {
+		w = f.start(processor.Config{InstanceID: fmt.Sprint("w", i), SessionTimeout: time.Minute})
+	}
+	w.await(func(job status.Job) error {
+		return errors.Join(equal("workers", len(job.Workers), workers), equal("members", job.Workers[0].Members, workers))
+	})
+	f.buy(12)
+	f.awaitOutputs(12)
+	expect(t, "a query", holds(spent("", w).All(t.Context()), 0, 12, 1), nil)
+}
+
 func TestAStalledTaskSaysWhyAndItsLagKeepsGrowing(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t)
