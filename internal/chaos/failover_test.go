@@ -2,10 +2,13 @@ package chaos
 
 import (
 	"errors"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/lockstep-streams/lockstep/internal/kafkatest"
@@ -132,4 +135,31 @@ func TestAWorkersOwnLateJoinIsNoTwin(t *testing.T) {
 	w.AwaitLog("lost its seat")
 	f.fill()
 	f.finish()
+}
+
+func TestAThawedWorkerDoesNotPurgeARecreatedTopic(t *testing.T) {
+	t.Parallel()
+	f := newTwoStages(t, kafkatest.Start(t))
+	f.start(1)
+	f.preload(30)
+	f.catchUp()
+	w, topic := f.workers[0], f.job+"-settle-repartition"
+	w.Freeze()
+	f.cluster.DeleteTopic(topic)
+	f.cluster.CreateTopic(topic, 3)
+	unread := make([]*kgo.Record, 1000)
+	for i := range unread {
+		unread[i] = kafkatest.Record(strconv.Itoa(i), "unread")
+	}
+	f.cluster.Produce(topic, unread...)
+	w.Terminate() // A worker purges when it stops.
+	w.Thaw()
+	w.Wait()
+	starts, err := f.cluster.Admin.ListStartOffsets(f.cluster.Context(), topic)
+	must(t, errors.Join(err, starts.Error()))
+	starts.Each(func(start kadm.ListedOffset) {
+		if start.Offset > 0 {
+			t.Errorf("%d unread offsets of partition %d were purged", start.Offset, start.Partition)
+		}
+	})
 }
