@@ -177,6 +177,8 @@ func (b *brokers) lose(ctx context.Context, node int, away, back string, l *load
 // moveLeaders gives each partition of the chosen topics another leader.
 func (b *brokers) moveLeaders(ctx context.Context, chosen func(topic string) bool) error {
 	return persist(ctx, func() error {
+		ctx, cancel := context.WithTimeout(ctx, 5*time.Second) // It may be asking a frozen broker.
+		defer cancel()
 		metadata, err := b.metadata(ctx)
 		if err != nil {
 			return err
@@ -185,8 +187,8 @@ func (b *brokers) moveLeaders(ctx context.Context, chosen func(topic string) boo
 		var partitions kadm.TopicsSet
 		for _, topic := range metadata.Topics {
 			for _, p := range topic.Partitions {
-				if at := slices.Index(p.Replicas, p.Leader); chosen(*topic.Topic) {
-					orders.Assign(*topic.Topic, p.Partition, slices.Concat(p.Replicas[at+1:], p.Replicas[:at+1]))
+				if chosen(*topic.Topic) {
+					orders.Assign(*topic.Topic, p.Partition, nextOrder(p))
 					partitions.Add(*topic.Topic, p.Partition)
 				}
 			}
@@ -197,6 +199,17 @@ func (b *brokers) moveLeaders(ctx context.Context, chosen func(topic string) boo
 		}
 		return b.electPreferred(ctx, partitions)
 	})
+}
+
+// nextOrder rotates a partition's replicas until the first is a follower that is in sync, if there is one.
+func nextOrder(p kmsg.MetadataResponseTopicPartition) []int32 {
+	order := p.Replicas
+	for range p.Replicas {
+		if order = slices.Concat(order[1:], order[:1]); order[0] != p.Leader && slices.Contains(p.ISR, order[0]) {
+			break
+		}
+	}
+	return order
 }
 
 // electPreferred fails unless some leader changed.

@@ -18,9 +18,8 @@ var soakFor = flag.Duration("soak", 0, "how long to soak under each transaction 
 
 const (
 	shortSoak = 10 * time.Second
-	// movesPerLoss is how often each kind of leader moves between two losses of a broker.
-	movesPerLoss = 5
-	movePause    = 1500 * time.Millisecond
+	lossPause = 30 * time.Second
+	movePause = 2500 * time.Millisecond
 )
 
 // tally counts faults by kind.
@@ -37,23 +36,26 @@ func TestSoak(t *testing.T) {
 	}
 }
 
-// soak strikes workers and brokers independently, so that their faults overlap.
+// soak strikes workers, brokers and leaders independently, so that their faults overlap.
 func soak(t *testing.T, b *brokers, length time.Duration) {
 	s := newStorm(newFleet(t, b.Cluster, ledgerJob, 6, "--standbys", "1", "--keep-copies", "20s"), 3*time.Second)
 	s.elder = s.workers[0]
-	began, faults, brokerFaults, vitals := time.Now(), tally{}, tally{}, newVitals()
-	going := func() bool { return time.Since(began) < length }
+	began, faults, losses, moves, vitals := time.Now(), tally{}, tally{}, tally{}, newVitals()
 
 	ctx, cancel := context.WithCancel(t.Context())
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return b.shake(ctx, s.load, going, brokerFaults) })
+	going, end := context.WithTimeout(ctx, length)
+	defer end()
+	group.Go(func() error { return losses.cycle(going, t, b.losses(ctx, s.load), lossPause) })
+	group.Go(func() error { return moves.cycle(going, t, b.moves(ctx), movePause) })
 	defer func() {
 		cancel()
 		_ = group.Wait() // It is checked below, unless the test has failed already.
-		maps.Copy(faults, brokerFaults)
+		maps.Copy(faults, losses)
+		maps.Copy(faults, moves)
 		faults.log(t)
 	}()
-	for going() && ctx.Err() == nil {
+	for going.Err() == nil {
 		faults[s.next()]++
 		vitals.sample(s)
 	}
@@ -69,35 +71,45 @@ func soak(t *testing.T, b *brokers, length time.Duration) {
 	vitals.judge(t)
 }
 
-// shake takes brokers away and moves leaders for as long as going says.
-func (b *brokers) shake(ctx context.Context, l *load, going func() bool, faults tally) error {
+// A brokerFault strikes the cluster.
+type brokerFault struct {
+	name   string
+	strike func() error
+}
+
+// losses take one broker away at a time, so that no acknowledged record can be lost.
+func (b *brokers) losses(ctx context.Context, l *load) []brokerFault {
 	random := rand.New(rand.NewPCG(*seed, 1))
-	move := func(chosen func(topic string) bool) func() error {
-		return func() error { return b.moveLeaders(ctx, chosen) }
-	}
 	lose := func(away, back string) func() error {
 		return func() error { return b.lose(ctx, random.IntN(brokerCount), away, back, l) }
 	}
-	type step struct {
-		name   string
-		strike func() error
+	return []brokerFault{{"broker killed and restarted", lose("kill", "resume")}, {"broker frozen", lose("freeze", "thaw")}}
+}
+
+func (b *brokers) moves(ctx context.Context) []brokerFault {
+	move := func(chosen func(topic string) bool) func() error {
+		return func() error { return b.moveLeaders(ctx, chosen) }
 	}
-	moves := []step{
+	return []brokerFault{
 		{"partition leaders moved", move(func(topic string) bool { return !strings.HasPrefix(topic, "__") })},
 		{"group coordinator moved", move(func(topic string) bool { return topic == "__consumer_offsets" })},
 		{"transaction coordinators moved", move(func(topic string) bool { return topic == "__transaction_state" })},
 	}
-	kill, freeze := []step{{"broker killed and restarted", lose("kill", "resume")}}, []step{{"broker frozen", lose("freeze", "thaw")}}
-	lull := slices.Repeat(moves, movesPerLoss)
-	steps := slices.Concat(moves, kill, lull, freeze, lull, kill, lull)
-	for n := 0; going(); n++ {
-		step := steps[n%len(steps)]
-		l.t.Logf("%s %s", time.Now().Format("15:04:05.000"), step.name)
-		if err := step.strike(); err != nil {
-			return fmt.Errorf("%s: %w", step.name, err)
+}
+
+// cycle strikes with each fault in turn, until the context ends between two of them.
+func (faults tally) cycle(going context.Context, t *testing.T, kinds []brokerFault, pause time.Duration) error {
+	for n := 0; going.Err() == nil; n++ {
+		fault := kinds[n%len(kinds)]
+		t.Logf("%s %s", time.Now().Format("15:04:05.000"), fault.name)
+		if err := fault.strike(); err != nil {
+			return fmt.Errorf("%s: %w", fault.name, err)
 		}
-		faults[step.name]++
-		time.Sleep(movePause)
+		faults[fault.name]++
+		select {
+		case <-going.Done():
+		case <-time.After(pause):
+		}
 	}
 	return nil
 }
