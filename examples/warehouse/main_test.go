@@ -1,0 +1,143 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/lockstep-streams/lockstep/internal/kafkatest"
+	"github.com/lockstep-streams/lockstep/internal/pgtest"
+	"github.com/lockstep-streams/lockstep/processor/processortest"
+)
+
+func TestARepeatedPaymentPassesOnceADay(t *testing.T) {
+	d := processortest.New(t, warehouse(), processortest.Options{DeadLetterErrors: true, Seed: 1})
+	first, second := Payment{ID: "p-1", Cents: 125}, Payment{ID: "p-2", Cents: 125}
+	for _, p := range []Payment{first, second, first, {Cents: 1}} {
+		processortest.Send(d, payments(*input), "alice", p)
+	}
+	d.Advance(25 * time.Hour)
+	processortest.Send(d, payments(*input), "alice", second)
+	if got, want := processortest.Values(d, payments(*output)), []Payment{first, second, second}; !slices.Equal(got, want) {
+		t.Errorf("passed %v, want %v", got, want)
+	}
+	if letters := d.DeadLetters(); len(letters) != 1 {
+		t.Errorf("the dead letters are %v, want the payment without an id", letters)
+	}
+}
+
+// till sends each payment twice, and remembers what the table must hold.
+type till struct {
+	*kafkatest.Cluster
+	*pgtest.Database
+	t        *testing.T
+	topic    string
+	rows     []string
+	refusals int // payments whose note no text column takes
+}
+
+var notes = []string{"", `O'Brien's "tip"'); DROP TABLE payments; --`, "<b>&amp;</b> $1 \\ \x1b[2J\n", "nul\x00"}
+
+func (w *till) pay(count int) {
+	var records []*kgo.Record
+	for range count {
+		n := len(w.rows) + w.refusals
+		p, account := Payment{ID: fmt.Sprint("p-", n), Cents: int64(n), Note: notes[n%3]}, fmt.Sprint("account-", n%17)
+		if n%500 == 499 {
+			p.Note = notes[3]
+			w.refusals++
+		} else {
+			w.rows = append(w.rows, fmt.Sprintf("%s|%s|%d|%s", p.ID, account, p.Cents, p.Note))
+		}
+		value, err := json.Marshal(p)
+		if err != nil {
+			w.t.Fatal(err)
+		}
+		records = append(records, kafkatest.Record(account, string(value)), kafkatest.Record(account, string(value)))
+	}
+	w.Produce(w.topic, records...)
+}
+
+func (w *till) settled() error {
+	got := w.Query(`SELECT concat_ws('|', id, account, cents, note) FROM payments ORDER BY cents`)
+	if letters := w.Query(`SELECT error FROM lockstep_dead_letters`); len(got) != len(w.rows) || len(letters) != w.refusals {
+		return fmt.Errorf("%d rows and %d dead letters, want %d and %d", len(got), len(letters), len(w.rows), w.refusals)
+	}
+	if !slices.Equal(got, w.rows) {
+		return fmt.Errorf("the rows (-want +got):\n%s", cmp.Diff(w.rows, got))
+	}
+	return nil
+}
+
+func (w *till) await() {
+	w.t.Helper()
+	kafkatest.Eventually(w.t, kafkatest.Timeout, w.settled)
+}
+
+// midTransaction strikes while every worker's sink is inside a transaction whose offset is written.
+func (w *till) midTransaction(strike func()) {
+	w.t.Helper()
+	blocker := w.Connect()
+	if _, err := blocker.Exec(w.t.Context(), "BEGIN; LOCK TABLE payments IN SHARE MODE"); err != nil {
+		w.t.Fatal(err)
+	}
+	w.pay(500)
+	kafkatest.Eventually(w.t, kafkatest.Timeout, func() error {
+		if waiting := w.Query(`SELECT query FROM pg_stat_activity WHERE wait_event = 'relation' AND backend_xid IS NOT NULL`); len(waiting) < partitions {
+			return fmt.Errorf("%d partitions are being written", len(waiting))
+		}
+		return nil
+	})
+	strike()
+	blocker.Close(w.t.Context())
+}
+
+const partitions = 4
+
+func TestEachPaymentLandsOnceThroughKillsFreezesAndARestart(t *testing.T) {
+	server, c := pgtest.Start(t), kafkatest.Start(t)
+	w := &till{Cluster: c, Database: server.Database(t), t: t, topic: c.Topic("payments", partitions)}
+	job, between, session := c.Name("warehouse"), c.Topic("distinct", partitions), "6s" // the least that Kafka allows
+	if c.Embedded {
+		session = "3s"
+	}
+	t.Cleanup(func() { _, _ = c.Admin.DeleteGroup(context.Background(), job+":postgres:"+between) })
+	executable := kafkatest.Build(t, ".")
+	start := func(more ...string) *kafkatest.Worker {
+		return c.Worker(executable, append(more, "--job", job, "--input", w.topic, "--output", between, "--database", w.URL, "--on-error", "dlq", "--session-timeout", session)...)
+	}
+	runToEnd := func() {
+		t.Helper()
+		if code := start("--until-end").Wait(); code != 0 {
+			t.Fatalf("the job exited with %d", code)
+		} else if err := w.settled(); err != nil {
+			t.Fatal(err)
+		}
+	}
+	w.pay(500)
+	runToEnd()
+
+	a, b := start(), start()
+	a.AwaitLog("msg=landing")
+	b.AwaitLog("msg=landing")
+	w.midTransaction(a.Freeze)
+	w.await()
+	a.Thaw()
+	w.midTransaction(func() { server.Restart(t) })
+	w.await()
+	w.midTransaction(b.Kill)
+	w.await()
+
+	w.pay(500)
+	a.Terminate()
+	if code := a.Wait(); code != 0 {
+		t.Errorf("the worker exited with %d", code)
+	}
+	runToEnd()
+}

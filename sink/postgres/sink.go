@@ -1,0 +1,132 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/lockstep-streams/lockstep/internal/conn"
+	"github.com/lockstep-streams/lockstep/internal/fetch"
+	"github.com/lockstep-streams/lockstep/internal/names"
+	"github.com/lockstep-streams/lockstep/internal/topics"
+	"github.com/lockstep-streams/lockstep/processor"
+)
+
+// Options say where a sink writes.
+type Options struct {
+	// URL is the database, as libpq takes it. What it leaves out comes from the PG* variables and the password file.
+	// pool_max_conns limits the connections; the default is 4, or the number of CPUs.
+	URL string
+	// Name tells apart sinks of one topic. It keys the offsets, and the Kafka group is <name>:postgres:<topic>.
+	// The default is the job's name. A new name starts from the topic's first record.
+	Name string
+	// Setup is SQL that runs at each start, in one worker at a time, such as CREATE TABLE IF NOT EXISTS.
+	Setup string
+}
+
+// Sink returns one worker of a sink, to pass to [processor.Main] or to run by itself. It executes the statements that
+// the function returns for each record, in order within a partition. The worker returns nil when its context ends,
+// and under Config.UntilEnd when all workers have landed what the topic held at their start.
+func Sink[K, V any](opts Options, topic *processor.Topic[K, V], statements func(processor.Record[K, V]) ([]Statement, error)) func(context.Context, processor.Config) error {
+	return func(ctx context.Context, config processor.Config) error {
+		s := &sink{config: config, name: cmp.Or(opts.Name, config.Job), topic: topics.Info{Name: topic.Name()}, convert: converter(topic, statements)}
+		s.log = cmp.Or(config.Logger, slog.Default()).With("sink", s.name, "topic", topic.Name())
+		err := s.run(ctx, opts)
+		if err == nil || ctx.Err() != nil {
+			return nil
+		}
+		if _, connecting := errors.AsType[*pgconn.ConnectError](err); connecting {
+			err = errors.New(describe(err)) // It spans lines, and its cause would be explained as a broker's.
+		}
+		return fmt.Errorf("PostgreSQL sink %s: %w", s.name, conn.Explain(err))
+	}
+}
+
+// sink is one worker.
+type sink struct {
+	config  processor.Config
+	name    string
+	topic   topics.Info // as of the start
+	convert func(partition int32, r *fetch.Record) ([]Statement, error)
+	log     *slog.Logger
+
+	pool    *pgxpool.Pool
+	turns   chan struct{} // one for each connection, so that no more batches than that are in memory
+	client  *kgo.Client
+	fetcher *fetch.Fetcher
+	ends    []int64 // by partition, under UntilEnd
+}
+
+func (s *sink) run(ctx context.Context, opts Options) error {
+	if err := names.Check("sink", s.name); err != nil {
+		return err
+	}
+	settings, err := pgxpool.ParseConfig(opts.URL)
+	if err != nil {
+		return errors.New("the database's URL or PG* variables cannot be parsed, or name a file that cannot be read") // The cause may quote a password.
+	}
+	params := settings.ConnConfig.RuntimeParams
+	params["application_name"] = cmp.Or(params["application_name"], "lockstep")
+	settings.ConnConfig.ConnectTimeout = cmp.Or(settings.ConnConfig.ConnectTimeout, 10*time.Second)
+	if s.pool, err = pgxpool.NewWithConfig(ctx, settings); err != nil {
+		return err
+	}
+	defer s.pool.Close()
+	s.turns = make(chan struct{}, settings.MaxConns)
+
+	// The fetcher and the member each need a client of their own.
+	var clients [3]*kgo.Client
+	for i := range clients {
+		if clients[i], err = s.newClient(); err != nil {
+			return err
+		}
+		defer clients[i].Close()
+	}
+	s.client, s.fetcher = clients[0], fetch.New(clients[1], fetch.Options{})
+	defer s.fetcher.Close()
+
+	if err := persist(ctx, s.log, func(func()) error { return s.createTables(ctx, opts.Setup) }); err != nil {
+		return err
+	}
+	if err := persist(ctx, s.log, func(func()) error { return s.findTopic(ctx) }); err != nil {
+		return err
+	}
+	return s.share(ctx, clients[2])
+}
+
+func (s *sink) newClient() (*kgo.Client, error) {
+	brokers := s.config.Brokers
+	if len(brokers) == 0 {
+		brokers = []string{conn.DefaultBroker}
+	}
+	return kgo.NewClient(append([]kgo.Opt{
+		kgo.ClientID("lockstep"), kgo.SeedBrokers(brokers...), kgo.MetadataMinAge(100 * time.Millisecond), kgo.DisableClientMetrics(),
+	}, s.config.Kafka...)...)
+}
+
+func (s *sink) findTopic(ctx context.Context) error {
+	found, err := topics.List(ctx, s.client, s.topic.Name)
+	if err != nil {
+		return err
+	}
+	topic, exists := found.Topics[s.topic.Name]
+	if !exists {
+		return refuse("topic %s does not exist: create it, for example with `lockstep topics create %[1]s`", s.topic.Name)
+	}
+	if s.topic = topic; s.config.UntilEnd {
+		s.ends = make([]int64, topic.Partitions)
+		for index := range topic.Partitions {
+			if s.ends[index], err = topics.Offset(ctx, s.client, topic.Name, index, topics.HighWatermark); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
