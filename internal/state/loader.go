@@ -49,7 +49,7 @@ func (l *Loader) Save(next int64, caughtUp time.Time) error {
 	}
 	l.at.Next, l.at.CaughtUp = next, caughtUp
 	err := l.run.save(l.copy, l.at)
-	if cap(l.run.data) > ingestFrom/4 {
+	if cap(l.run.data) > ingestFrom {
 		l.run = run{} // A follower that has caught up needs little.
 	}
 	return err

@@ -19,7 +19,7 @@ import (
 
 // ingestFrom is the size from which a run is written as an sstable, which is several times as fast as a batch
 // but costs a file and a flush.
-const ingestFrom = 1 << 20
+const ingestFrom = 256 << 10
 
 // run collects writes to one copy, and writes them sorted, deduplicated and all at once with their position.
 type run struct {

@@ -77,7 +77,7 @@ func (s *Store) Accept() (records, bytes int) {
 		s.unsavedBytes += e.size()
 	}
 	s.endCall()
-	if s.bytes-s.reported > reportStep {
+	if s.bytes-s.reported > reportStep || len(s.saving) > 0 && s.saved.Load() == s.taken {
 		s.Trim()
 	}
 	return records, bytes
