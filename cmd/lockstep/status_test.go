@@ -2,7 +2,7 @@ package main
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"log/slog"
 	"regexp"
 	"strings"
@@ -38,7 +38,7 @@ func TestStatusFindsTheWorkersAndPrintsTheirTextAsText(t *testing.T) {
 		kafkatest.Eventually(t, kafkatest.Timeout, func() error {
 			got := invoke(t.Context(), nil, append([]string{"status", job}, flags...)...)
 			if match = want.FindStringSubmatch(got.output); match == nil || strings.ContainsAny(got.output, "\x1b\t") {
-				return fmt.Errorf("%v\n%s", got.err, got.output)
+				return errors.Join(got.err, errors.New(got.output))
 			}
 			return nil
 		})
