@@ -17,8 +17,13 @@ func TestMain(m *testing.M) {
 		eager := flag.Bool("eager", false, "write to Pebble at every commit")
 		processor.Main(func() *processor.Job { return ledger{input: *input, output: *output, eager: *eager}.build() })
 	}
-	// These tests mostly wait, so more of them than there are cores can run at once. The command line still wins.
-	if err := flag.Set("test.parallel", "20"); err != nil {
+	// These tests mostly wait, so more of them than there are cores can run at once: fewer where they share a broker.
+	// The command line still wins.
+	parallel := "20"
+	if os.Getenv("LOCKSTEP_TEST_BROKERS") != "" {
+		parallel = "10"
+	}
+	if err := flag.Set("test.parallel", parallel); err != nil {
 		panic(err)
 	}
 	if err := os.Setenv(childVariable, "1"); err != nil {

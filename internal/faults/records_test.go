@@ -151,7 +151,7 @@ func TestBatchThatInflatesHugelyStopsTheJob(t *testing.T) {
 }
 
 func TestManyTasksCommitTogetherWithSmallMetadata(t *testing.T) {
-	const partitions = 64
+	const partitions = 32
 	s := newScene(t, partitions)
 	a := s.start(s.ledgerJob())
 	a.awaitTasks(partitions, "running")

@@ -184,6 +184,12 @@ func missDelete(t *testing.T, loseTask func(*worker)) {
 	}
 	b.stop()
 	a.stop()
+	a.editCopy(func(c *state.Copy) error {
+		if claimed := c.Position().CaughtUp; claimed.After(left) {
+			t.Errorf("the copy claims to have been whole %v after its task was lost", claimed.Sub(left))
+		}
+		return nil
+	})
 
 	c := a.restart()
 	s.send(s.input, "k show")

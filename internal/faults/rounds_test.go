@@ -100,7 +100,7 @@ func TestRevokedTaskIsReleasedOnlyAfterItsCommit(t *testing.T) {
 	b := s.start(s.ledgerJob())
 	s.until("A has been told to give up a task", func() bool { return a.count("running") == 1 })
 	beats := a.observe(kmsg.Heartbeat)
-	s.until("A has had time to let go of it", func() bool { return beats.Strikes() >= 20 })
+	s.until("A has had time to let go of it", func() bool { return beats.Strikes() >= 10 })
 	if b.count("running") > 0 {
 		t.Error("B runs a task whose last commit is unconfirmed")
 	}

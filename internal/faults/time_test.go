@@ -40,31 +40,28 @@ func at(when time.Time) *kgo.Record {
 
 func TestInputIsNotIdleWhileItsBacklogIsOutOfReach(t *testing.T) {
 	t.Parallel()
-	const idleAfter, gap = 2 * time.Second, 100 * time.Millisecond
-	for name, hide := range map[string]func(*worker, *kgo.Record) (reveal func()){
-		"behind a cut connection": func(w *worker, r *kgo.Record) func() {
-			fetches := w.always(kmsg.Fetch, proxy.HoldRequest())
-			w.struck(fetches)
-			w.Produce(w.input, r)
-			return fetches.Release
-		},
-		"in an open transaction": func(w *worker, r *kgo.Record) func() {
-			_, end := w.Begin(w.input, r)
-			return func() { end(true) }
-		},
-	} {
+	const idleAfter = 200 * time.Millisecond
+	for name, cut := range map[string]bool{"behind a cut connection": true, "in an open transaction": false} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t, 1)
 			job := processor.NewJob("idle")
-			s.count(processor.From(job, textTopic(s.input)).IdleAfter(idleAfter), processor.Sessions(gap))
-			a := s.start(job)
-			s.drained()
-			// The window closes when the input has been quiet for two more seconds than the policy asks.
-			when := time.Now().Add(2 * time.Second)
+			s.count(processor.From(job, textTopic(s.input)).IdleAfter(idleAfter), processor.Sessions(idleAfter))
+			a, when := s.prepare(job), time.Now()
 			s.Produce(s.input, at(when), at(when))
-			s.drained()
-			reveal := hide(a, at(when))
-			s.until("a quiet input would have closed the window", func() bool { return time.Since(when) > idleAfter+gap+time.Second })
+			var reveal func()
+			if cut {
+				reveal = a.inject(proxy.Rule{Key: kmsg.Fetch, Match: s.fetchOf(s.input), Skip: 1, Count: proxy.Always, Action: proxy.HoldRequest()}).Release
+			} else {
+				_, end := s.Begin(s.input, at(when))
+				reveal = func() { end(true) }
+			}
+			a.run()
+			s.until("two records are handled", func() bool { return s.committed(s.input, 0).At == 2 })
+			if cut {
+				s.Produce(s.input, at(when))
+			}
+			quiet := time.Now()
+			s.until("a quiet input would have closed the window", func() bool { return time.Since(quiet) > 5*idleAfter })
 			reveal()
 			s.expect("3")
 		})

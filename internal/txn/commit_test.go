@@ -67,6 +67,7 @@ func (b *bench) join() {
 
 	sync := kmsg.NewPtrSyncGroupRequest()
 	sync.Group, sync.MemberID, sync.InstanceID, sync.Generation = b.group, joined.MemberID, join.InstanceID, joined.Generation
+	sync.ProtocolType, sync.Protocol = joined.ProtocolType, joined.Protocol
 	synced, err := sync.RequestWith(b.Context(), b.Client)
 	b.must(err)
 	b.must(kerr.ErrorForCode(synced.ErrorCode))
