@@ -206,12 +206,18 @@ func TestResetLeavesJobsWithSimilarNamesAlone(t *testing.T) {
 	starting := names.Changelog(short.name+"-us", "main")
 	short.CreateTopic(starting, 1)
 	before := short.describe(starting).ID
+	streams := short.name + "-store-changelog" // as Kafka Streams would name one
+	short.CreateTopic(streams, 2)
+	short.feed(streams, 1, "kept")
 	short.reset("--to", "start", "--drop-state").printed(t, "Left alone.*"+starting)
 	short.expect("a:1")
 	long.feed(long.input, 0, "b")
 	long.expect("b:2")
 	if short.describe(starting).ID != before {
 		t.Error("another job's empty changelog was deleted")
+	}
+	if len(short.Read(streams)) != 1 {
+		t.Error("another program's changelog was deleted")
 	}
 }
 

@@ -25,7 +25,7 @@ func (p *planner) advise() {
 		p.note("Start the job before the brokers' offsets.retention.minutes have passed: until its first commit, only the group holds these offsets.")
 	}
 	if len(p.unsure) > 0 {
-		p.note("Left alone, as holding no commit and perhaps another job's: %s.", strings.Join(p.unsure, ", "))
+		p.note("Left alone, as holding no commit and perhaps another job's or program's: %s.", strings.Join(p.unsure, ", "))
 	}
 }
 

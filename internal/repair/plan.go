@@ -88,7 +88,7 @@ func (m Move) changes() bool { return m.To != m.From || m.To != m.Group }
 
 // choose checks the topics and offsets that the request names.
 func (p *planner) choose() error {
-	known := p.survey.inputs()
+	known := p.inputs()
 	sources := slices.DeleteFunc(slices.Clone(known), p.internal)
 	check := func(topic string) error {
 		if !slices.Contains(known, topic) {

@@ -23,6 +23,8 @@ import (
 const (
 	// firstTail is how much of a changelog's end is searched first for its last commit record.
 	firstTail = 16
+	// maxStrangers is after how many records that no commit record follows the search gives up.
+	maxStrangers = 10_000
 	// parallel is how many partitions are asked about at once.
 	parallel = 32
 )
@@ -34,7 +36,7 @@ type survey struct {
 	stages   []*stage          // by name
 	readers  map[string]*stage // of each topic that a commit record names
 	offsets  kadm.OffsetResponses
-	unsure   []string // empty changelogs that may as well be another job's
+	unsure   []string // changelogs without a commit that may be another job's or program's
 }
 
 type stage struct {
@@ -45,8 +47,9 @@ type stage struct {
 
 // taskLog is what one changelog partition says of its task.
 type taskLog struct {
-	last   state.Commit // its number is zero if there is none
-	damage error        // why the state cannot be used
+	last    state.Commit // its number is zero if there is none
+	damage  error        // why the state cannot be used
+	foreign bool         // it holds records, and no commit record
 }
 
 // inputs lists the topics that the stage's commit records name.
@@ -59,6 +62,10 @@ func (s *stage) inputs() []string {
 	}
 	slices.Sort(all)
 	return slices.Compact(all)
+}
+
+func (s *stage) foreign() bool {
+	return slices.ContainsFunc(s.tasks, func(t taskLog) bool { return t.foreign })
 }
 
 func (s *survey) stage(name string) *stage {
@@ -96,6 +103,8 @@ func (j *Job) survey(ctx context.Context, open onOpen) (*survey, error) {
 			for _, input := range st.inputs() {
 				s.readers[input] = st
 			}
+		case owner == "" && st.foreign():
+			s.unsure = append(s.unsure, topic)
 		case owner == "":
 			nameless = append(nameless, st)
 		}
@@ -160,7 +169,7 @@ func (j *Job) readStage(ctx context.Context, st *stage, open onOpen) (owner stri
 		return err
 	}
 	// Another job's open transactions are not worth waiting for.
-	if err = read(stopAtOpen); err == nil && open == awaitOpen && (owner == "" || owner == st.name) {
+	if err = read(stopAtOpen); err == nil && open == awaitOpen && (owner == st.name || owner == "" && !st.foreign()) {
 		err = read(awaitOpen)
 	}
 	return owner, err
@@ -168,20 +177,14 @@ func (j *Job) readStage(ctx context.Context, st *stage, open onOpen) (owner stri
 
 func (j *Job) readTask(ctx context.Context, p fetch.Partition, open onOpen) (t taskLog, err error) {
 	whole, err := j.spanOf(ctx, p)
-	// The search goes backwards in growing steps, since aborted transactions may follow the last commit.
-	for end, size, found := whole.end, int64(firstTail), false; err == nil && end > whole.start && !found; end, size = end-size, size*8 {
-		err = j.scan(ctx, p, span{max(whole.start, end-size), end}, open, func(r *fetch.Record) (bool, error) {
-			if string(r.Key) == state.CommitKey {
-				found = true
-				t.last, t.damage = state.DecodeCommit(r.Value)
-			}
-			return true, nil
-		})
+	if err != nil {
+		return t, err
 	}
-	if t.damage != nil {
-		return t, fmt.Errorf("changelog %s: %w: use the lockstep command of the release that wrote it", p, t.damage)
-	}
-	if err != nil || whole.start == 0 {
+	switch t.last, t.foreign, err = j.lastCommit(ctx, p, whole, open); {
+	case t.foreign:
+		t.damage = fmt.Errorf("changelog %s holds records and no commit", p)
+		return t, err
+	case err != nil || whole.start == 0:
 		return t, err
 	}
 	t.damage = fmt.Errorf("changelog %s was cut before offset %d", p, whole.start)
@@ -191,6 +194,27 @@ func (j *Job) readTask(ctx context.Context, p fetch.Partition, open onOpen) (t t
 		}
 		return false, nil
 	})
+}
+
+// lastCommit searches backwards in growing steps, since aborted transactions may follow the last commit. A job ends
+// every transaction with a commit record, so committed records without one are another program's: Kafka Streams
+// names its changelogs alike.
+func (j *Job) lastCommit(ctx context.Context, p fetch.Partition, whole span, open onOpen) (last state.Commit, foreign bool, err error) {
+	strangers := 0
+	for end, size := whole.end, int64(firstTail); end > whole.start && last.Number == 0 && strangers < maxStrangers; end, size = end-size, size*8 {
+		err := j.scan(ctx, p, span{max(whole.start, end-size), end}, open, func(r *fetch.Record) (more bool, err error) {
+			if string(r.Key) != state.CommitKey {
+				strangers++
+			} else if last, err = state.DecodeCommit(r.Value); err != nil {
+				return false, fmt.Errorf("changelog %s: %w: use the lockstep command of the release that wrote it", p, err)
+			}
+			return true, nil
+		})
+		if err != nil {
+			return last, false, err
+		}
+	}
+	return last, last.Number == 0 && strangers > 0, nil
 }
 
 // adopt decides whose the changelogs without a commit record are. Such a one holds no state, but it may belong to
