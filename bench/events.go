@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"math"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -81,6 +83,9 @@ func (t *trial) live(ctx context.Context, prefix string, state int, h history) e
 				return fmt.Errorf("%s: %w", e.name, err)
 			}
 		}
+		if strings.Contains(tr.workers[0].logged(), "wipe out the local state") {
+			t.result.Note = "its log says that it wiped its local state after the crash"
+		}
 		return nil
 	})
 }
@@ -113,6 +118,7 @@ func (tr *traffic) undergo(ctx context.Context, e event, measured figures) (from
 	if err := tr.awaitCalm(ctx, 4*time.Second); err != nil {
 		return 0, err
 	}
+	log.Printf("%s, %s: event %q", tr.scenario.name, tr.side, e.name)
 	from, _ = tr.oldestOpen()
 	if err := e.strike(ctx, tr, measured); err != nil {
 		return 0, err
@@ -121,11 +127,12 @@ func (tr *traffic) undergo(ctx context.Context, e event, measured figures) (from
 }
 
 // awaitCalm waits until the payments due within the coming span are answered, and none is a second overdue.
+// Progress earns no more patience: a job that cannot keep up would never end the wait.
 func (tr *traffic) awaitCalm(ctx context.Context, span time.Duration) error {
 	until := tr.now() + tr.lasting(span)
 	return await(ctx, "the job to catch up", 2*tr.patience, func() (int, bool) {
-		index, due := tr.oldestOpen()
-		return index, due > until && tr.now()-due < time.Second
+		_, due := tr.oldestOpen()
+		return 0, due > until && tr.now()-due < time.Second
 	})
 }
 

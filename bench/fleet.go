@@ -183,7 +183,7 @@ func await(ctx context.Context, what string, patience time.Duration, look func()
 			best, since = progress, time.Now()
 		}
 		if time.Since(since) > patience {
-			return fmt.Errorf("%w waiting for %s: no progress beyond %d for %v", errPatience, what, best, patience)
+			return fmt.Errorf("%w waiting for %s, after %v without progress", errPatience, what, patience)
 		}
 		if err := sleep(ctx, 25*time.Millisecond); err != nil {
 			return err

@@ -99,9 +99,13 @@ func processorTime(pid int) (time.Duration, error) {
 	return time.Duration(stat.CPUTime() * float64(time.Second)), err
 }
 
-// logTail returns the last lines that the worker logged.
-func (w *worker) logTail() string {
+// logged returns the log of all workers that have used this state directory.
+func (w *worker) logged() string {
 	content, _ := os.ReadFile(w.stateDir + ".log")
-	lines := strings.Split(strings.TrimSpace(string(content)), "\n")
+	return strings.TrimSpace(string(content))
+}
+
+func (w *worker) logTail() string {
+	lines := strings.Split(w.logged(), "\n")
 	return strings.Join(lines[max(0, len(lines)-25):], "\n")
 }
