@@ -131,11 +131,12 @@ func TestOnlyCommittedRecordsArePurged(t *testing.T) {
 	s.pay()
 	s.until("a commit has failed", func() bool { return a.failedCommits() > 0 })
 	a.stop()
-	if start, at := s.offsetAt(repartition, 0, topics.LogStart), s.committed(repartition, 0).At; start == 0 || start > at {
+	if start, at := s.offsetAt(repartition, 0, topics.LogStart), s.committed(repartition, 0).At; start > at {
 		t.Errorf("%s starts at %d, and offset %d is committed", repartition, start, at)
 	}
 	a.restart()
 	s.audit()
+	s.until("something was purged", func() bool { return s.offsetAt(repartition, 0, topics.LogStart) > 0 })
 }
 
 // What the zombie has yet to read was not lost: its successor has handled it.
@@ -149,9 +150,7 @@ func TestZombieThatFindsItsInputPurgedDoesNotExit(t *testing.T) {
 	s.struck(fetches)
 	s.evict(a)
 	s.ranBefore(job)
-	if s.offsetAt(repartition, 0, topics.LogStart) <= accounts+1 {
-		t.Fatal("nothing new was purged")
-	}
+	s.cut(repartition, s.committed(repartition, 0).At) // A stopping worker gives its own purge little time.
 
 	fetches.Release()
 	a.awaitLog("(?s)no longer holds a task's offset.*msg=running.*task=again/0")

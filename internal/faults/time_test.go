@@ -82,7 +82,7 @@ func TestInternalRecordsOfABackfillCarryThePresentTime(t *testing.T) {
 
 	for _, topic := range []string{s.changelog, names.Changelog(s.job, "again"), names.Repartition(s.job, "again"), s.output} {
 		records := s.Read(topic)
-		if len(records) == 0 {
+		if s.end(topic) == 0 {
 			t.Errorf("%s is empty", topic)
 		}
 		for _, r := range records {
