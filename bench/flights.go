@@ -12,7 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/lockstep-streams/lockstep/bench/report"
+	"github.com/lockstep-streams/lockstep/bench/internal/report"
 	"github.com/lockstep-streams/lockstep/internal/oracle"
 )
 

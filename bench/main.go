@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/lockstep-streams/lockstep/bench/report"
+	"github.com/lockstep-streams/lockstep/bench/internal/report"
 )
 
 // options is the command line.

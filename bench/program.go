@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/lockstep-streams/lockstep/bench/report"
+	"github.com/lockstep-streams/lockstep/bench/internal/report"
 )
 
 // A program is a side's job, built.

@@ -3,7 +3,7 @@ package main
 import (
 	"context"
 
-	"github.com/lockstep-streams/lockstep/bench/report"
+	"github.com/lockstep-streams/lockstep/bench/internal/report"
 )
 
 // A scenario is one experiment. Package report knows the names of the figures that it records.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lockstep-streams/lockstep/bench/report"
+	"github.com/lockstep-streams/lockstep/bench/internal/report"
 )
 
 // A trial is one side's run of one scenario.
