@@ -60,23 +60,21 @@ func (r *role) own(settle func()) error {
 		return err
 	}
 	r.log.Info("running", "commit", s.commit.Number, "replayed", r.restore.at-r.restore.from, "took", time.Since(began).Round(time.Millisecond))
-	result := make(chan error, 1)
+	failure, stopped := errors.New("a handler ended its goroutine"), make(chan struct{})
 	go func() {
-		err := errors.New("a handler ended its goroutine")
-		defer func() { result <- err }()
+		defer close(stopped)
 		defer a.closeCursors()
-		err = a.loop()
+		failure = a.loop()
 	}()
 	select {
-	case err = <-result:
-		err = a.explain(err)
-		result <- nil
+	case <-stopped:
+		err = a.explain(failure)
 	case <-r.ctx.Done():
 	}
 	a.task.Halt()
 	r.epoch.retire(a)
 	settle()
-	<-result
+	<-stopped
 	return err
 }
 

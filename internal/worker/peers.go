@@ -26,8 +26,8 @@ const (
 	// unwatchedAfter is how long a worker waits for a peer to connect, before it says that none has.
 	unwatchedAfter = 5 * time.Second
 
-	// windowsRefused is WSAECONNREFUSED.
-	windowsRefused = syscall.Errno(10061)
+	// errWindowsRefused is WSAECONNREFUSED.
+	errWindowsRefused = syscall.Errno(10061)
 )
 
 // watchPeers keeps a connection to the HTTP ports of some peers, so that a dead process costs no session timeout.
@@ -84,7 +84,7 @@ func (w *worker) watchPeer(ctx context.Context, peer coordinator.Peer) {
 		switch err := w.hold(ctx, client, peer); {
 		case err == nil:
 			quick = redials
-		case quick > 0 && (errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, windowsRefused)):
+		case quick > 0 && (errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, errWindowsRefused)):
 			w.log.Info("a peer's process is gone; removing it from the group", "peer", peer.Instance)
 			if err := w.member.Remove(ctx, peer); err != nil && ctx.Err() == nil {
 				w.log.Warn("could not remove the peer; its session will run out", "peer", peer.Instance, "error", err)
