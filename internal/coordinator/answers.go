@@ -141,9 +141,16 @@ func (m *Machine) failed(now time.Time, err error) Outcome {
 	return Outcome{Setback: err}
 }
 
-// fenced handles the loss of the seat to a newer join under the same instance id. That is a twin's, unless it can
-// be one of this member's own that the network held up: the broker seats whichever join arrives last.
+// fenced handles the news that the instance id belongs to another member id. That is a twin's, with two exceptions.
+// A new coordinator knows only what the last completed round stored, so until this member id has been through one,
+// the other may be its own predecessor. And the broker seats whichever join arrives last, even one of this member's
+// own that the network held up.
 func (m *Machine) fenced(now time.Time) Outcome {
+	if m.view.MemberID == "" {
+		m.vacate()
+		m.rejoin(now.Add(m.backoff.NextBackOff()))
+		return Outcome{Setback: fmt.Errorf("this worker lost its seat before it was stored: %w", kerr.FencedInstanceID)}
+	}
 	if m.strays == 0 {
 		m.stop(fmt.Errorf("group %q, instance %q: %w; give each worker its own --instance-id and state directory",
 			m.cfg.Group, m.cfg.Instance, ErrTwin))

@@ -192,6 +192,15 @@ func TestEachUnansweredFirstJoinExcusesOneFencing(t *testing.T) {
 	}
 }
 
+func TestASeatThatANewCoordinatorNeverHeardOfIsNoTwin(t *testing.T) {
+	s := newScript(t)
+	s.enters(1)
+	s.Answered(s.now, sends[*kmsg.SyncGroupRequest](s), &kmsg.SyncGroupResponse{ErrorCode: kerr.FencedInstanceID.Code}, nil)
+	if join := sends[*kmsg.JoinGroupRequest](s); join.MemberID != "" {
+		t.Fatalf("rejoined as %q", join.MemberID)
+	}
+}
+
 func TestNewMemberIDClaimsNothingAndIsNotWarm(t *testing.T) {
 	s := seated(t)
 	s.report.Copies = map[TaskID]Copy{task0: {5, true}}
