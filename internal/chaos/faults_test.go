@@ -90,7 +90,7 @@ func (s *storm) interrupt(w *worker) (release func()) {
 	select {
 	case <-held.Struck():
 		s.midway++
-	case <-time.After(500 * time.Millisecond): // It may have no tasks.
+	case <-time.After(2 * time.Second): // It may have no tasks.
 		held.Release()
 	}
 	return held.Release
