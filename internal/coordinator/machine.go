@@ -158,7 +158,7 @@ func (m *Machine) Release(task TaskID, tenure Tenure) {
 func (m *Machine) Refused(view *View, err error) {
 	switch {
 	case view.MemberID == "" || view.MemberID != m.memberID:
-	case errors.Is(err, kerr.FencedInstanceID):
+	case errors.Is(err, kerr.FencedInstanceID) && m.strays == 0:
 		m.fenced(time.Time{})
 	case m.phase == stable && view.Generation == m.entered:
 		m.rejoin(time.Time{})
