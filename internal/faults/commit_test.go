@@ -58,8 +58,10 @@ func TestLateRequestCannotTouchTheNextTransaction(t *testing.T) {
 				}
 				next.Release()
 				s.settle()
-				s.drained()
 				a.mustNotHaveAborted()
+				a.stop()
+				a.restart()
+				s.drained()
 				s.audit()
 			})
 		})

@@ -111,6 +111,8 @@ func TestSuccessorWaitsForAPendingCommit(t *testing.T) {
 			t.Run(fmt.Sprintf("held at %s, first commit %t", key.Name(), first), func(t *testing.T) {
 				s := newScene(t, 1)
 				a := s.prepare(s.ledgerJob())
+				b, join := s.atTheDoor()
+				b.hideTransactions()
 				if !first {
 					a.run()
 					s.payAndSettle()
@@ -123,9 +125,8 @@ func TestSuccessorWaitsForAPendingCommit(t *testing.T) {
 				_, hear := a.deafen()
 				s.evict(a)
 
-				b := s.prepare(s.ledgerJob())
-				b.hideTransactions()
-				b.run().waitsFor("an open transaction holds its offsets")
+				join()
+				b.waitsFor("an open transaction holds its offsets")
 				held.Release()
 				s.payAndSettle()
 				hear()
@@ -143,13 +144,14 @@ func TestOpenTransactionOfAGoneWorkerIsFenced(t *testing.T) {
 		a.run()
 		s.payAndSettle()
 		_, hear := a.deafen()
-		b := s.prepare(s.ledgerJob())
+		b, join := s.atTheDoor()
 		end := a.hold(kmsg.EndTxn)
 		s.pay()
 		s.struck(end)
 		s.evict(a)
 
-		b.run().awaitLog("fenced the open transaction .*" + a.instance())
+		join()
+		b.awaitLog("fenced the open transaction .*" + a.instance())
 		s.payAndSettle()
 		end.Release()
 		s.until("the late commit has failed", func() bool { return a.failedCommits() == 1 })

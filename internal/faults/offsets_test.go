@@ -34,6 +34,19 @@ func TestVanishedOffsetsComeBackFromTheChangelog(t *testing.T) {
 	}
 }
 
+func TestOffsetsOfAnEarlierCommitAreBroughtUpToDate(t *testing.T) {
+	s := newScene(t, 1)
+	s.ranBefore(s.ledgerJob())
+	s.drained()
+	earlier := s.committed(s.input, 0)
+	s.ranBefore(s.ledgerJob())
+	s.drained()
+	s.setOffset(earlier.At, earlier.Metadata)
+	s.start(s.ledgerJob())
+	s.drained()
+	s.audit()
+}
+
 func TestNewJobStartsWhereItIsTold(t *testing.T) {
 	t.Parallel()
 	noon := time.Now().Add(-time.Hour).Truncate(time.Second)

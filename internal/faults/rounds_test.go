@@ -21,15 +21,24 @@ func TestOffsetsRefusedByARoundAreSentAgain(t *testing.T) {
 		s.payAndSettle()
 
 		rounds := a.metric("lockstep_rounds_total")
+		_, join := s.atTheDoor()
 		offsets := a.hold(kmsg.TxnOffsetCommit)
 		s.pay()
 		s.struck(offsets)
-		s.start(s.ledgerJob())
+		join()
 		s.until("a round has ended", func() bool { return a.metric("lockstep_rounds_total") > rounds })
 		offsets.Release()
 		s.payAndSettle()
 		a.mustNotHaveAborted()
 	})
+}
+
+// atTheDoor starts a worker up to its first join, which keeps its start-up out of a transaction's ten seconds.
+func (s *scene) atTheDoor() (w *worker, join func()) {
+	w = s.prepare(s.ledgerJob())
+	held := w.hold(kmsg.JoinGroup)
+	w.run().struck(held)
+	return w, held.Release
 }
 
 func TestRollingRestartUnderLoadAbortsNothing(t *testing.T) {
@@ -92,12 +101,15 @@ func TestRevokedTaskIsReleasedOnlyAfterItsCommit(t *testing.T) {
 		return nil
 	}))
 	s.payAndSettle()
+	b := s.prepare(s.ledgerJob())
+	warming := b.hold(kmsg.Fetch)
+	b.run().struck(warming)
 	s.payMany(500)
 	reply := a.always(kmsg.EndTxn, proxy.HoldReply())
 	s.pay()
 	s.struck(reply)
 
-	b := s.start(s.ledgerJob())
+	warming.Release()
 	s.until("A has been told to give up a task", func() bool { return a.count("running") == 1 })
 	beats := a.observe(kmsg.Heartbeat)
 	s.until("A has had time to let go of it", func() bool { return beats.Strikes() >= 10 })

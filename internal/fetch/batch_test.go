@@ -189,7 +189,7 @@ func TestUnreadableBatchIsAnErrorAfterTheRecordsBeforeIt(t *testing.T) {
 		"it inflates":      func([]byte) []byte { return (&testLog{next: 1}).add(bomb).raw },
 	} {
 		t.Run(name, func(t *testing.T) {
-			raw := append(new(testLog).add(texts("a")).raw, spoil((&testLog{next: 1}).add(texts("b")).raw)...)
+			raw := slices.Concat(new(testLog).add(texts("a")).raw, spoil((&testLog{next: 1}).add(texts("b")).raw))
 			if records, position, err := decode(raw, nil, 0); len(records) != 1 || position != 1 || !errors.Is(err, ErrUnreadable) {
 				t.Errorf("got %d records up to %d, %v", len(records), position, err)
 			}

@@ -200,6 +200,9 @@ func (r *role) resume(last state.Commit, in topics.Info, declared bool, offsets 
 		return at, false, r.inputReplaced(in.Name)
 	case declared && at.Partitions != in.Partitions && len(last.Tables) > 0:
 		return at, false, r.repartitioned(r.stage.Stage, in.Name, at.Partitions, in.Partitions)
+	case o.number > 0 && o.number < last.Number:
+		// The job's own, from an earlier commit. Kafka 3.9 forgets pending offsets when it refuses a late request.
+		r.log.Warn("the group's offset is behind the last commit, which is where the task goes on", "topic", in.Name, "offset", o.offset, "committed", at.Offset)
 	case committed && o.offset != at.Offset:
 		return at, false, refuse("the offset of %s was moved to %d by something other than the job, whose state is that of offset %d: to put it back run %s, or give --to the place that you meant",
 			in.Partition(r.id.Partition), o.offset, at.Offset, r.resetCommand("--to committed"))
