@@ -87,7 +87,7 @@ func wholeBatches(raw []byte, offset int64) ([]byte, int64, error) {
 		if magic := batch[magicAt]; magic != 2 || size < headerSize {
 			return raw[:n], offset, fmt.Errorf("%w at offset %d: message format %d, where only 2 (Kafka 0.11 and later) is supported", ErrUnreadable, offset, magic)
 		}
-		offset = max(offset, int64(binary.BigEndian.Uint64(batch))+int64(binary.BigEndian.Uint32(batch[lastDelta:]))+1)
+		offset = max(offset, int64(binary.BigEndian.Uint64(batch))+int64(int32(binary.BigEndian.Uint32(batch[lastDelta:])))+1)
 		n += size
 	}
 	return raw[:n], offset, nil
