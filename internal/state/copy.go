@@ -173,7 +173,8 @@ func (c *Copy) get(dst, fullKey []byte) (value []byte, found bool, err error) {
 			return err
 		}
 		if found = it.SeekPrefixGE(fullKey); found {
-			value = append(dst, it.Value()...)
+			dst = append(dst, it.Value()...)
+			value = dst
 		}
 		return it.Close()
 	})

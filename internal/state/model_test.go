@@ -259,9 +259,10 @@ func countAll(t *testing.T, commitEvery, cacheBytes, crashAt int) (result []Pair
 		if calls%commitEvery == 0 || handled == records {
 			r.seal(calls%3 == 0 || handled == records)()
 		}
-		if calls == crashAt/2 {
+		switch calls {
+		case crashAt / 2:
 			r.must(r.db.Flush())
-		} else if calls == crashAt {
+		case crashAt:
 			r.crash(random)
 		}
 	}

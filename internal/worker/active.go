@@ -150,16 +150,21 @@ func (a *active) loop() error {
 
 // work steps the task for as long as it has something to do, pausing between calls while too much awaits a commit.
 func (a *active) work(interrupt <-chan struct{}) error {
+	turn := turn{tokens: a.backlogTurns, looked: time.Now()}
+	defer turn.end()
 	for steps := 1; a.ctx.Err() == nil; steps++ {
 		if more, err := a.task.Step(a.ctx); !more || err != nil {
 			return err
 		}
 		if a.charged.Load() > ownAllowance && a.epoch.full() {
 			a.epoch.awaitRoom(a.role)
+			turn.excuse()
 		}
 		if steps%yieldEvery == 0 {
 			a.await("")
+			turn.renew(a.ctx, a.task.Progress().Behind)
 			runtime.Gosched()
+			turn.excuse()
 			select {
 			case <-interrupt:
 				interrupt = a.ending.limit(a)

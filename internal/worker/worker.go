@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -55,6 +56,7 @@ type worker struct {
 	inputs, restores, standbys *fetch.Fetcher
 	// Large restores take turns, to bound their memory. A standby's take turns one at a time, to spare running tasks.
 	restoreTurns, standbyTurns chan struct{}
+	backlogTurns               chan struct{} // see [turn]
 
 	layout     atomic.Pointer[layout]
 	catalog    *catalog
@@ -115,6 +117,7 @@ func newProcess(plan *task.Plan, config Config) (*process, error) {
 // live runs one worker on the directory's database.
 func (p *process) live(ctx context.Context) (err error) {
 	w := &worker{process: p, restoreTurns: make(chan struct{}, 4), standbyTurns: make(chan struct{}, 1)}
+	w.backlogTurns = make(chan struct{}, runtime.GOMAXPROCS(0))
 	w.refusal, w.stop = context.WithCancelCause(context.Background())
 	defer w.stop(nil)
 	if w.db, err = p.dir.Open(state.Options{PebbleBytes: p.budget.pebble, CacheBytes: p.budget.cache, Logger: p.log}); err != nil {

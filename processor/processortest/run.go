@@ -14,7 +14,7 @@ import (
 
 const (
 	// maxCallBytes is what one call may write under the default memory budget.
-	maxCallBytes = 32 << 20
+	maxCallBytes = 24 << 20
 	// stepsPerCommit bounds a commit, and maxIdleSteps the steps that may follow one another without reading a record.
 	stepsPerCommit = 4096
 	maxIdleSteps   = 20_000_000
