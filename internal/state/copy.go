@@ -167,15 +167,11 @@ func (c *Copy) Get(dst []byte, table string, key []byte) (value []byte, found bo
 
 func (c *Copy) get(dst, fullKey []byte) (value []byte, found bool, err error) {
 	err = c.db.read(func(p *pebble.DB) error {
-		// Unlike Get, a prefix seek consults the bloom filters of the last level too, which is what makes a miss cheap.
-		it, err := p.NewIter(&pebble.IterOptions{UseL6Filters: true})
+		it, err := pointIter(p)
 		if err != nil {
 			return err
 		}
-		if found = it.SeekPrefixGE(fullKey); found {
-			dst = append(dst, it.Value()...)
-			value = dst
-		}
+		value, found = seek(it, dst, fullKey)
 		return it.Close()
 	})
 	return value, found && err == nil, err

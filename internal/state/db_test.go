@@ -91,7 +91,7 @@ func TestDroppingACopyLeavesItsNeighbours(t *testing.T) {
 	load(r, old, 1, func() {})
 	load(r, rebuilt, 2, func() {})
 	r.must(old.Drop())
-	r.must(r.db.Close())
+	r.close()
 	r.open()
 	if copies := r.db.Copies(); len(copies) != 2 || r.db.Find(Source{Partition: 1}).Position().Next != 1220 {
 		t.Fatalf("the copies are %v", copies)

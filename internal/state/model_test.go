@@ -51,7 +51,7 @@ func newRig(t *testing.T, cacheBytes int) *rig {
 	root, err := r.files.OpenDir("/")
 	r.must(err)
 	r.must(errors.Join(root.Sync(), root.Close()))
-	t.Cleanup(func() { r.must(r.db.Close()) })
+	t.Cleanup(r.close)
 	return r
 }
 
@@ -72,6 +72,11 @@ func (r *rig) open() {
 	r.db, err = openDB(r.files, r.cache)
 	r.must(err)
 	r.takeOver()
+}
+
+func (r *rig) close() {
+	r.store.Close()
+	r.must(r.db.Close())
 }
 
 func (r *rig) takeOver() {
@@ -98,7 +103,7 @@ func (r *rig) takeOver() {
 // crash keeps a random part of what was not synced.
 func (r *rig) crash(random *rand.Rand) {
 	survived := r.files.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: random.IntN(101), RNG: random})
-	r.must(r.db.Close())
+	r.close()
 	r.files = survived
 	r.open()
 }
@@ -215,9 +220,10 @@ func (m *model) step() {
 	case n < 198:
 		m.must(m.db.Flush())
 	default:
-		if m.store.Close(); m.random.IntN(3) == 0 {
+		if m.random.IntN(3) == 0 {
 			m.crash(m.random)
 		} else {
+			m.store.Close()
 			m.takeOver()
 		}
 		m.pending, m.call, m.finished = nil, m.committed.clone(), m.committed.clone()

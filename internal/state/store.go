@@ -22,6 +22,7 @@ type Store struct {
 	staged  []write
 	scratch []byte // the staged values
 
+	reader           reader
 	keyBuf, valueBuf []byte // for reading the copy
 
 	dirty        []*entry // finished, and not yet logged
@@ -49,6 +50,7 @@ func (c *Copy) NewStore() *Store {
 
 // Close drops everything that is not saved.
 func (s *Store) Close() {
+	s.reader.end(s.copy.db, true)
 	s.copy.db.cache.stores.Add(-1)
 	s.copy.db.cache.used.Add(-s.reported)
 }
@@ -141,6 +143,7 @@ type Checkpoint struct {
 // Checkpoint collects the unsaved writes. It must directly follow Drain, so that they are exactly what has been logged.
 // The argument is the value of the commit record that ends them.
 func (s *Store) Checkpoint(commit []byte) *Checkpoint {
+	s.Rest() // A busy task that has stopped missing would otherwise keep its iterator for ever.
 	s.taken++
 	c := &Checkpoint{store: s, number: s.taken}
 	c.run.items = make([]runItem, 0, len(s.unsaved)+3)

@@ -50,7 +50,7 @@ func (t *Table) Get(key []byte) (value []byte, found bool, err error) {
 	t.Misses++
 	s := t.store
 	s.keyBuf = s.copy.key(s.keyBuf[:0], t.prefix, key)
-	if value, found, err = s.copy.get(s.valueBuf[:0], s.keyBuf); err != nil {
+	if value, found, err = s.read(s.valueBuf[:0], s.keyBuf); err != nil {
 		return nil, false, err
 	}
 	if found && cap(value) <= maxKeptBuffer {

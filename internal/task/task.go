@@ -307,12 +307,13 @@ func (t *Task) Inspect(ctx context.Context, f func(*Call)) error {
 	})
 }
 
-// Trim gives back cache that the task may no longer hold.
+// Trim gives back what a task that has nothing to do need not hold.
 func (t *Task) Trim() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if !t.halted {
 		t.store.Trim()
+		t.store.Rest()
 	}
 }
 
