@@ -21,7 +21,7 @@ func startDemo(t *testing.T, args ...string) *kafkatest.Process {
 			t.Errorf("the demo left %v behind (%v)", left, err)
 		}
 	})
-	cmd := exec.Command(kafkatest.Build(t, "."), append([]string{"demo"}, args...)...)
+	cmd := exec.Command(kafkatest.BuildAsReleased(t, "."), append([]string{"demo"}, args...)...)
 	cmd.Env = []string{"TMPDIR=" + dir, "TMP=" + dir}
 	return kafkatest.RunCommand(t, cmd)
 }

@@ -44,7 +44,7 @@ func (c *cluster) load(lines []string) {
 
 func (c *cluster) start(workers int, args ...string) (started []*kafkatest.Worker) {
 	for range workers {
-		started = append(started, c.Worker(kafkatest.Build(c.t, "."), append(c.args, args...)...))
+		started = append(started, c.Worker(kafkatest.BuildAsReleased(c.t, "."), append(c.args, args...)...))
 	}
 	return started
 }

@@ -12,21 +12,39 @@ import (
 	"testing"
 )
 
-var builds sync.Map // of func() (string, error), by package
+var builds sync.Map // of func() (string, error), by target
+
+type target struct {
+	pkg  string
+	race bool
+}
 
 // Build compiles a main package, once per test binary, and returns the executable. The package is an import path or
 // relative to the test's directory. If the test runs under the race detector, so does the executable.
 func Build(t testing.TB, pkg string) string {
 	t.Helper()
-	once, _ := builds.LoadOrStore(pkg, sync.OnceValues(func() (string, error) { return build(pkg) }))
+	info, ok := debug.ReadBuildInfo()
+	return buildOnce(t, target{pkg, ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})})
+}
+
+// BuildAsReleased is Build without the race detector, under which Pebble also checks its own invariants and a worker is
+// tens of times slower. It is for a program that has a time limit of its own, or much data to get through.
+func BuildAsReleased(t testing.TB, pkg string) string {
+	t.Helper()
+	return buildOnce(t, target{pkg: pkg})
+}
+
+func buildOnce(t testing.TB, what target) string {
+	t.Helper()
+	once, _ := builds.LoadOrStore(what, sync.OnceValues(func() (string, error) { return build(what.pkg, what.race) }))
 	executable, err := once.(func() (string, error))()
 	if err != nil {
-		t.Fatalf("build %s: %v", pkg, err)
+		t.Fatalf("build %s: %v", what.pkg, err)
 	}
 	return executable
 }
 
-func build(pkg string) (string, error) {
+func build(pkg string, race bool) (string, error) {
 	// Beside the test binary, where go test removes it: nothing here runs when the last test ends.
 	self, err := os.Executable()
 	if err != nil {
@@ -37,10 +55,7 @@ func build(pkg string) (string, error) {
 		return "", err
 	}
 	executable := filepath.Join(dir, "main.exe")
-	args := []string{"build", "-buildvcs=false", "-ldflags=-w", "-o", executable}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
-	}
+	args := []string{"build", "-buildvcs=false", "-ldflags=-w", fmt.Sprint("-race=", race), "-o", executable}
 	if output, err := exec.Command("go", append(args, pkg)...).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w\n%s", err, output)
 	}
