@@ -60,7 +60,7 @@ func (f *flags) run(ctx context.Context, job *Job, also []func(context.Context, 
 	case f.plan:
 		return worker.PrintPlan(ctx, os.Stdout, plan, job.workerConfig(f.config))
 	}
-	go paceCollector(ctx, f.config.Memory)
+	paceCollector(f.config.Memory)
 	config := Config(job.workerConfig(f.config))
 	config.UntilEnd = config.UntilEnd || plan.Final
 	return runAll(ctx, config, append([]func(context.Context, Config) error{job.Run}, also...))

@@ -1,121 +1,160 @@
 package state
 
 import (
-	"sync/atomic"
-	"unsafe"
+	"bytes"
+	"encoding/binary"
+	"hash/maphash"
 )
 
 const (
-	// entryOverhead is what an entry takes beside the bytes that lie outside it: itself, its map slot and its place in lists.
-	entryOverhead = 160
-	// inlineBytes fills an entry up to a size that the allocator serves without waste.
-	inlineBytes = 50
-	// reportStep is by how much a store may grow before it tells the others.
-	reportStep = 8 << 10
-	// maxSample is how many entries one eviction looks at.
-	maxSample = 2048
+	// A reference is a segment's id above an offset in units of entryAlign.
+	offsetBits     = 12
+	maxSegmentSize = entryAlign << offsetBits
+	// maxShare keeps a store well within what references can address.
+	maxShare = 4 << 30
 )
 
-// cacheBudget is the memory that all stores share. A store may outgrow its equal share while the others leave room.
-type cacheBudget struct {
-	limit  int64
-	used   atomic.Int64
-	stores atomic.Int64
+// cache holds a store's entries, packed into segments in the order in which they were written or read.
+//
+// An entry is changed in place until a checkpoint freezes it. A later write appends a new one, and leaves the old as
+// garbage. So a checkpoint is a stretch of bytes that nothing changes, and eviction takes whole segments, oldest first.
+type cache struct {
+	index       index
+	seed        maphash.Seed
+	segmentSize int
+	segments    []*segment // by id; none has the id zero
+	freeIDs     []uint32
+	spare       []byte
+
+	written []*segment // hold writes that may be unsaved; the last takes new ones
+	read    *segment   // takes entries that the copy agrees with
+	settled []*segment // may be evicted
+
+	segmentBytes int64
+	liveBytes    int64 // of the entries in the index, except deleted ones
 }
 
-func (b *cacheBudget) share() int64 { return b.limit / max(1, b.stores.Load()) }
-
-// entry is what a store knows of one key. Absent keys are cached too, since a miss in Pebble costs as much as a hit.
-type entry struct {
-	key   string
-	value []byte // the finished value; only Accept changes it once it is known
-	table *Table
-
-	checkpoint uint32 // the last that held it; Checkpoint sets it
-
-	staged  int32 // one more than the index of the current call's write, or zero
-	known   bool  // false while the entry exists only for a staged write
-	present bool
-	used    bool // since eviction last passed it
-	indexed bool
-
-	// Drain and Checkpoint use these too.
-	dirty   bool
-	unsaved bool
-
-	// inline holds a short key and, after it, a short value. A lookup then misses the processor's cache once
-	// and not three times, and the collector sees one object.
-	inline [inlineBytes]byte
+type segment struct {
+	id     uint32
+	data   []byte
+	frozen int    // entries before this offset never change
+	pin    uint32 // the checkpoint that saves its last write
 }
 
-func newEntry(t *Table, key []byte) *entry {
-	e := &entry{table: t}
-	if len(key) > inlineBytes {
-		e.key = string(key)
-		return e
+func newCache(budget int64) cache {
+	size := aligned(int(min(max(budget/1024, 64), maxSegmentSize)))
+	return cache{seed: maphash.MakeSeed(), segmentSize: size, segments: make([]*segment, 1)}
+}
+
+func (c *cache) indexBytes() int64 { return int64(len(c.index.slots)) * slotSize }
+
+func (c *cache) bytes() int64 { return c.segmentBytes + c.indexBytes() }
+
+func (c *cache) hash(table int, key []byte) uint32 {
+	return uint32(maphash.Bytes(c.seed, key)) + uint32(table)*0x9e3779b8
+}
+
+func (s *segment) ref(offset int) uint32 { return s.id<<offsetBits | uint32(offset/entryAlign) }
+
+func (c *cache) locate(ref uint32) (s *segment, offset int) {
+	return c.segments[ref>>offsetBits], int(ref&(1<<offsetBits-1)) * entryAlign
+}
+
+// find returns a key's entry, its fields and its slot, or a nil entry and -1.
+func (c *cache) find(hash uint32, table int, key []byte) (e entry, f fields, slot int) {
+	slot = c.index.find(hash, func(ref uint32) bool {
+		s, offset := c.locate(ref)
+		e = s.data[offset:]
+		f = e.fields()
+		return f.table == table && bytes.Equal(f.key, key)
+	})
+	if slot < 0 {
+		return nil, fields{}, slot
 	}
-	n := copy(e.inline[:], key)
-	e.key, e.value = unsafe.String(&e.inline[0], n), e.inline[n:n] // Those n bytes never change again.
+	return e, f, slot
+}
+
+// remember adds an entry for what the copy holds. The key must have none.
+func (c *cache) remember(hash uint32, table int, key, value []byte, k kind) entry {
+	e, ref := c.appendRead(table, key, value, k)
+	c.index.insert(hash, ref)
+	c.liveBytes += worth(k, e.fields())
 	return e
 }
 
-func (e *entry) size() int {
-	size := entryOverhead
-	if len(e.key) > inlineBytes {
-		size += len(e.key)
+func (c *cache) appendRead(table int, key, value []byte, k kind) (entry, uint32) {
+	if size := entrySize(table, len(key), len(value)); !c.read.fits(size) {
+		c.closeRead()
+		c.read = c.newSegment(size)
 	}
-	if cap(e.value) != inlineBytes-len(e.key) {
-		size += cap(e.value)
-	}
-	return size
+	e, ref := c.read.append(table, key, value, len(value), k)
+	c.read.frozen = len(c.read.data)
+	return e, ref
 }
 
-func (s *Store) pinned(e *entry) bool { return e.unsaved || e.checkpoint > s.saved.Load() }
-
-// Trim evicts entries while the store holds more than it may. It must be called between calls.
-func (s *Store) Trim() {
-	if s.saved.Load() == s.taken {
-		for _, e := range s.saving {
-			if e.indexed && !e.unsaved {
-				e.table.unindex(e)
-			}
-		}
-		s.saving = nil
-	}
-	budget := &s.copy.db.cache
-	used := budget.used.Add(s.bytes - s.reported)
-	s.reported = s.bytes
-	if excess := min(used-budget.limit, s.bytes-budget.share()); excess > 0 {
-		s.evict(s.bytes - excess)
-		budget.used.Add(s.bytes - s.reported)
-		s.reported = s.bytes
+func (c *cache) closeRead() {
+	if c.read != nil {
+		c.settled, c.read = append(c.settled, c.read), nil
 	}
 }
 
-// evict samples each table from the random place at which a map's iteration starts, and spares once what was used
-// since the last pass. The sample is bounded, since everything may be pinned.
-func (s *Store) evict(target int64) {
-	total := 0
-	for _, t := range s.tables {
-		total += len(t.entries)
+// appendWritten adds an entry that is pinned until the given checkpoint is saved. The caller puts it into the index.
+func (c *cache) appendWritten(table int, key, value []byte, room int, k kind, pin uint32) (entry, uint32) {
+	if size := entrySize(table, len(key), room); len(c.written) == 0 || !c.written[len(c.written)-1].fits(size) {
+		c.written = append(c.written, c.newSegment(size))
 	}
-	sample := min(8*(s.bytes-target)/entryOverhead+8, maxSample)
-	for _, t := range s.tables {
-		left := sample*int64(len(t.entries))/int64(total+1) + 1
-		goal := s.bytes - (s.bytes-target)*int64(len(t.entries))/int64(max(total, 1))
-		total -= len(t.entries)
-		for _, e := range t.entries {
-			if left--; left < 0 || s.bytes <= goal {
-				break
-			}
-			switch {
-			case s.pinned(e):
-			case e.used:
-				e.used = false
-			default:
-				t.complete = t.complete && !e.present
-				t.remove(e)
-			}
-		}
+	last := c.written[len(c.written)-1]
+	last.pin = pin
+	return last.append(table, key, value, room, k)
+}
+
+func worth(k kind, f fields) int64 {
+	if k == deleted {
+		return 0
+	}
+	return int64(f.size)
+}
+
+func (s *segment) fits(size int) bool { return s != nil && len(s.data)+size <= cap(s.data) }
+
+func (s *segment) append(table int, key, value []byte, room int, k kind) (entry, uint32) {
+	at, size := len(s.data), entrySize(table, len(key), room)
+	if padded := room + aligned(size) - size; varintSize(padded) == varintSize(room) {
+		room = padded
+	}
+	s.data = s.data[:at+aligned(size)]
+	e := entry(s.data[at:])
+	e[0] = 0
+	head := e[:entryHead]
+	for _, n := range [...]int{table, len(key), room} {
+		head = binary.AppendUvarint(head, uint64(n))
+	}
+	e.set(e[len(head)+copy(e[len(head):], key):], value, k)
+	return e, s.ref(at)
+}
+
+// newSegment makes room for an entry of the given size. One that is larger than a segment fills its own.
+func (c *cache) newSegment(size int) *segment {
+	s := &segment{id: uint32(len(c.segments))}
+	if size <= cap(c.spare) {
+		s.data, c.spare = c.spare, nil
+	} else {
+		s.data = make([]byte, 0, max(c.segmentSize, aligned(size)))
+	}
+	if last := len(c.freeIDs) - 1; last >= 0 {
+		s.id, c.freeIDs = c.freeIDs[last], c.freeIDs[:last]
+		c.segments[s.id] = s
+	} else {
+		c.segments = append(c.segments, s)
+	}
+	c.segmentBytes += int64(cap(s.data))
+	return s
+}
+
+func (c *cache) free(s *segment) {
+	c.segments[s.id], c.freeIDs = nil, append(c.freeIDs, s.id)
+	c.segmentBytes -= int64(cap(s.data))
+	if cap(s.data) == c.segmentSize {
+		c.spare = s.data[:0]
 	}
 }

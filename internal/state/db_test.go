@@ -28,20 +28,6 @@ func TestUncommittedWritesNeverReachTheDisk(t *testing.T) {
 	}
 }
 
-func TestCacheStaysWithinItsBudget(t *testing.T) {
-	const budget = 256 << 10
-	r := newRig(t, budget)
-	for i := range 50_000 {
-		r.tables["t"].Put(fmt.Append(nil, i), make([]byte, 30))
-		if r.store.Accept(); r.store.Crowded() {
-			r.seal(true)()
-		}
-		if held := len(r.tables["t"].entries) * entryOverhead; held > budget*5/4 {
-			t.Fatalf("after %d keys the store holds %d bytes", i, held)
-		}
-	}
-}
-
 // load applies records whose value is their offset, in runs that alternate between batches and sstables.
 func load(r *rig, local *Copy, runs int, saved func()) {
 	loader, offset := local.Load(), int64(0)

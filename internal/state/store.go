@@ -1,51 +1,69 @@
 package state
 
 import (
+	"bytes"
 	"sync/atomic"
-	"time"
 )
 
-// maxKeptBuffer is the largest buffer that a store keeps for its next call.
-const maxKeptBuffer = 64 << 10
+const (
+	// maxKeptBuffer is the largest buffer that a store keeps for its next call.
+	maxKeptBuffer = 64 << 10
+	// writeOverhead is what a staged write takes beside its key and value.
+	writeOverhead = 96
+)
 
 // Store is a running task's view of its copy.
 //
 // A write passes through four stages. It is staged by the current call; finished, by Accept; logged, by Drain;
 // and saved, by a checkpoint. Until it is saved its entry is pinned in memory, since the copy lacks it.
 //
-// The task's goroutine calls everything except Drain and Checkpoint, which another goroutine may call in the middle
-// of a call. The caller must keep those two from overlapping with Accept, Trim and Close, and with each other.
+// The task's goroutine calls everything except Drain, Crowded and Checkpoint, which another goroutine may call in the
+// middle of a call. The caller must keep those from overlapping with Accept, Trim and Close, and with each other.
 type Store struct {
 	copy   *Copy
 	tables []*Table
+	cache  cache
 
-	staged  []write
-	scratch []byte // the staged values
+	staged      []write
+	stagedIndex index  // its references are one more than a place in staged
+	scratch     []byte // the staged keys and values
 
 	reader           reader
 	keyBuf, valueBuf []byte // for reading the copy
 
-	dirty        []*entry // finished, and not yet logged
-	unsaved      []*entry // finished, and in no checkpoint yet
-	unsavedBytes int
-	taken        uint32        // checkpoints taken
-	saved        atomic.Uint32 // checkpoints saved
-	saving       []*entry      // of scanned tables, in checkpoints up to taken; they leave the index once those are saved
+	dirty        []entry // finished and not yet logged, except those that have moved since
+	unsavedBytes int64   // of the entries that are in no checkpoint yet
 
-	bytes, reported int64
+	// Counts of checkpoints.
+	taken   uint32
+	saved   atomic.Uint32
+	settled uint32 // saved, as of the last Trim
+
+	reported int64 // to the cache's budget
 }
 
 // write is a key's value within the current call.
 type write struct {
-	entry    *entry
-	from, to int // in scratch
-	present  bool
+	table      *Table
+	hash       uint32
+	key, value span
+	present    bool
 }
+
+// span is a part of the store's scratch.
+type span struct{ from, to int }
+
+func (s *Store) stash(b []byte) span {
+	s.scratch = append(s.scratch, b...)
+	return span{len(s.scratch) - len(b), len(s.scratch)}
+}
+
+func (s *Store) stashed(at span) []byte { return s.scratch[at.from:at.to:at.to] }
 
 // NewStore starts a view of the copy. It must be closed, to give its share of the cache back.
 func (c *Copy) NewStore() *Store {
 	c.db.cache.stores.Add(1)
-	return &Store{copy: c}
+	return &Store{copy: c, cache: newCache(c.db.cache.limit)}
 }
 
 // Close drops everything that is not saved.
@@ -56,60 +74,94 @@ func (s *Store) Close() {
 }
 
 // StagedBytes is the size of the current call's writes.
-func (s *Store) StagedBytes() int { return len(s.scratch) + len(s.staged)*entryOverhead }
+func (s *Store) StagedBytes() int { return len(s.scratch) + len(s.staged)*writeOverhead }
+
+// findStaged returns the current call's write to a key, or nil.
+func (s *Store) findStaged(hash uint32, t *Table, key []byte) (w *write) {
+	if s.stagedIndex.find(hash, func(ref uint32) bool {
+		w = &s.staged[ref-1]
+		return w.table == t && bytes.Equal(s.stashed(w.key), key)
+	}) < 0 {
+		return nil
+	}
+	return w
+}
 
 // Accept finishes the current call's writes. It returns how many more records, and bytes of keys and values, the
 // next Drain will yield.
 func (s *Store) Accept() (records, bytes int) {
-	for _, w := range s.staged {
-		e, value := w.entry, s.scratch[w.from:w.to]
-		e.staged = 0
-		if e.dirty {
-			bytes += len(value) - len(e.value)
+	for i := range s.staged {
+		w := &s.staged[i]
+		key, value := s.stashed(w.key), s.stashed(w.value)
+		if replaced, wasDirty := s.finish(w, key, value); wasDirty {
+			bytes += len(value) - replaced
 		} else {
-			e.dirty, s.dirty = true, append(s.dirty, e)
-			records, bytes = records+1, bytes+len(e.table.prefix)+len(e.key)+len(value)+1
+			records, bytes = records+1, bytes+RecordSize(w.table.name, key, value)
 		}
-		if e.unsaved {
-			s.unsavedBytes -= e.size()
-		} else {
-			e.unsaved, s.unsaved = true, append(s.unsaved, e)
-		}
-		s.set(e, value, w.present)
-		s.unsavedBytes += e.size()
 	}
-	s.endCall()
-	if s.bytes-s.reported > reportStep || len(s.saving) > 0 && s.saved.Load() == s.taken {
+	s.Undo()
+	if s.cache.bytes() != s.reported || s.saved.Load() != s.settled {
 		s.Trim()
 	}
 	return records, bytes
 }
 
-// Undo drops the current call's writes.
-func (s *Store) Undo() {
-	for _, w := range s.staged {
-		if w.entry.staged = 0; !w.entry.known {
-			w.entry.table.remove(w.entry)
+// finish puts one write into the cache. It returns the length of the value that it replaced, and whether that was
+// still to be logged.
+func (s *Store) finish(w *write, key, value []byte) (replaced int, wasDirty bool) {
+	c := &s.cache
+	old, f, slot := c.find(w.hash, w.table.number, key)
+	k, room := deleted, len(value)
+	if w.present {
+		k = added
+	}
+	if old != nil {
+		wasDirty = old.dirty()
+		c.liveBytes -= worth(old.kind(), f)
+		in, offset := c.locate(c.index.slots[slot].ref)
+		unfrozen := offset >= in.frozen
+		if w.present && (old.kind() == stored || old.kind() == added && !unfrozen) {
+			k = stored
+		}
+		switch {
+		case unfrozen && len(value) <= cap(f.value):
+			old.set(f.value, value, k)
+			c.liveBytes += worth(k, f)
+			s.markDirty(old)
+			return len(f.value), wasDirty
+		case unfrozen:
+			old[0] = 0
+			room += room / 4 // A value that keeps growing would otherwise leave garbage without bound.
 		}
 	}
-	s.endCall()
+	e, ref := c.appendWritten(w.table.number, key, value, room, k, s.taken+1)
+	if old != nil {
+		c.index.slots[slot].ref = ref
+	} else {
+		c.index.insert(w.hash, ref)
+	}
+	c.liveBytes += worth(k, e.fields())
+	s.unsavedBytes += int64(len(e))
+	s.markDirty(e)
+	return len(f.value), wasDirty
 }
 
-func (s *Store) endCall() {
-	clear(s.staged)
+func (s *Store) markDirty(e entry) {
+	if !e.dirty() {
+		e[0], s.dirty = 1, append(s.dirty, e)
+	}
+}
+
+// Undo drops the current call's writes.
+func (s *Store) Undo() {
+	if len(s.staged) == 0 {
+		return
+	}
+	s.stagedIndex.reset()
 	s.staged, s.scratch = s.staged[:0], s.scratch[:0]
 	if cap(s.scratch) > maxKeptBuffer {
 		s.staged, s.scratch = nil, nil
 	}
-}
-
-func (s *Store) set(e *entry, value []byte, present bool) {
-	s.bytes -= int64(e.size())
-	if cap(e.value) > 2*len(value)+inlineBytes {
-		e.value = nil
-	}
-	e.value, e.present, e.known = append(e.value[:0], value...), present, true
-	s.bytes += int64(e.size())
 }
 
 // Drain yields one changelog record for each key written since the last Drain: the key's last finished value, or
@@ -117,10 +169,14 @@ func (s *Store) set(e *entry, value []byte, present bool) {
 func (s *Store) Drain(yield func(key, value []byte)) {
 	var key, value []byte
 	for _, e := range s.dirty {
-		e.dirty = false
-		key = append(append(key[:0], e.table.prefix...), e.key...)
-		if e.present {
-			value = append(append(value[:0], Version), e.value...)
+		if !e.dirty() {
+			continue
+		}
+		e[0] = 0
+		f := e.fields()
+		key = append(append(key[:0], s.tables[f.table].prefix...), f.key...)
+		if e.kind().present() {
+			value = append(append(value[:0], Version), f.value...)
 			yield(key, value)
 		} else {
 			yield(key, nil)
@@ -128,45 +184,4 @@ func (s *Store) Drain(yield func(key, value []byte)) {
 	}
 	clear(s.dirty)
 	s.dirty = s.dirty[:0]
-}
-
-// Crowded reports whether unsaved entries take so much of the cache that a checkpoint is due.
-func (s *Store) Crowded() bool { return int64(s.unsavedBytes) > s.copy.db.cache.share()*2/3 }
-
-// Checkpoint is every write since the last checkpoint, as of one commit.
-type Checkpoint struct {
-	store  *Store
-	number uint32
-	run    run
-}
-
-// Checkpoint collects the unsaved writes. It must directly follow Drain, so that they are exactly what has been logged.
-// The argument is the value of the commit record that ends them.
-func (s *Store) Checkpoint(commit []byte) *Checkpoint {
-	s.Rest() // A busy task that has stopped missing would otherwise keep its iterator for ever.
-	s.taken++
-	c := &Checkpoint{store: s, number: s.taken}
-	c.run.items = make([]runItem, 0, len(s.unsaved)+3)
-	c.run.data = make([]byte, 0, max(0, s.unsavedBytes-len(s.unsaved)*(entryOverhead-inlineBytes))+1024)
-	for _, e := range s.unsaved {
-		e.unsaved, e.checkpoint = false, c.number
-		add(&c.run, e.table.prefix, e.key, e.value, e.present)
-		if e.table.scanned.Load() {
-			s.saving = append(s.saving, e)
-		}
-	}
-	add(&c.run, CommitKey, "", commit[1:], true)
-	clear(s.unsaved)
-	s.unsaved, s.unsavedBytes = s.unsaved[:0], 0
-	return c
-}
-
-// Save writes the checkpoint to the copy. Call it only once its commit is known to have succeeded, with the mark of
-// that commit's record, and only after every earlier checkpoint of the store was saved.
-func (c *Checkpoint) Save(commit Mark, now time.Time) error {
-	if err := c.run.save(c.store.copy, Position{Next: commit.Offset + 1, Last: &commit, CaughtUp: now}); err != nil {
-		return err
-	}
-	c.store.saved.Store(c.number)
-	return nil
 }

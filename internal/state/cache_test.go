@@ -1,0 +1,143 @@
+package state
+
+import (
+	"bytes"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// update reads a key and writes it in one call, and commits as a worker would when the store is crowded.
+func (r *rig) update(key, value []byte) {
+	_, _, err := r.tables["t"].Get(key)
+	r.must(err)
+	r.tables["t"].Put(key, value)
+	if r.store.Accept(); r.store.Crowded() {
+		r.seal(true)()
+	}
+}
+
+func TestCacheStaysWithinItsBudget(t *testing.T) {
+	const budget = 256 << 10
+	r := newRig(t, budget)
+	for i := range 30_000 {
+		r.update(fmt.Append(nil, i), make([]byte, 30))
+		if held := r.store.cache.bytes(); held > budget*9/8 {
+			t.Fatalf("after %d keys the store holds %d bytes", i, held)
+		}
+	}
+}
+
+func TestKeysThatFitTheCacheNeverMissHoweverOftenTheyChange(t *testing.T) {
+	const budget, keys = 256 << 10, 3200 // at some 56 bytes each, seven tenths of it
+	r, random := newRig(t, budget), rand.New(rand.NewPCG(1, 1))
+	for range 15 * keys {
+		r.update(fmt.Append(nil, random.IntN(keys)), make([]byte, 30))
+	}
+	if table := r.tables["t"]; table.Misses > 0 || r.store.taken < 10 {
+		t.Errorf("%d reads missed, over %d checkpoints", table.Misses, r.store.taken)
+	}
+}
+
+func TestKeyThatIsReadOutlivesThoseThatAreNot(t *testing.T) {
+	r := newRig(t, 64<<10)
+	r.update([]byte("hot"), []byte("value"))
+	for i := range 10_000 {
+		r.update(fmt.Append(nil, i), make([]byte, 30))
+		before := r.tables["t"].Misses
+		if value, _, _ := r.tables["t"].Get([]byte("hot")); string(value) != "value" || r.tables["t"].Misses != before {
+			t.Fatalf("after %d other keys it was read from disk, as %q", i, value)
+		}
+	}
+}
+
+func TestGrowingValueLeavesLittleGarbageBetweenCheckpoints(t *testing.T) {
+	const size = 40_000
+	r := newRig(t, 64<<20)
+	for n := 10; n <= size; n += 10 {
+		r.tables["t"].Put([]byte("list"), make([]byte, n))
+		r.store.Accept()
+	}
+	if held := r.store.cache.bytes(); held > 10*size {
+		t.Errorf("a value of %d bytes holds %d", size, held)
+	}
+	var logged []int
+	if r.store.Drain(func(_, value []byte) { logged = append(logged, len(value)-1) }); len(logged) != 1 || logged[0] != size {
+		t.Errorf("the changelog got values of %v bytes", logged)
+	}
+}
+
+func TestEntriesOfEverySizeSurviveSweepsAndCheckpoints(t *testing.T) {
+	r := newRig(t, 16<<20)
+	sizes := []int{0, 1, 124, 125, 126, 127, 128, 16_370, 16_383, 16_384, 16_385, 100_000}
+	text := func(size, round int) []byte { return bytes.Repeat([]byte{byte(size + round)}, size) }
+	for round := range 4 {
+		for _, keySize := range sizes {
+			size := sizes[(keySize+round)%len(sizes)]
+			r.update(text(keySize, 0), text(size, round))
+		}
+		r.seal(true)()
+		r.store.Trim()
+		for _, keySize := range sizes {
+			want := text(sizes[(keySize+round)%len(sizes)], round)
+			cached, _, _ := r.tables["t"].Get(text(keySize, 0))
+			saved, _, _ := r.store.copy.Get(nil, "t", text(keySize, 0))
+			if !bytes.Equal(cached, want) || !bytes.Equal(saved, want) {
+				t.Fatalf("round %d, a key of %d bytes: %d bytes cached and %d saved, want %d", round, keySize, len(cached), len(saved), len(want))
+			}
+		}
+	}
+}
+
+func TestIndexBehavesLikeASetWhateverCollides(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	// Few distinct hashes, many of them at the end, make long runs that wrap around.
+	hash := func(ref uint32) uint32 { return -(ref % 23) * (ref % 7) << 24 }
+	var x index
+	want := map[uint32]bool{}
+	for step := range 40_000 {
+		ref := 1 + random.Uint32N(300)
+		i := x.find(hash(ref), func(other uint32) bool { return other == ref })
+		switch filling := step/5000%2 == 0; {
+		case i >= 0 != want[ref]:
+			t.Fatalf("step %d: %d is in slot %d", step, ref, i)
+		case i < 0 && (filling || random.IntN(20) == 0):
+			x.insert(hash(ref), ref)
+			want[ref] = true
+		case i >= 0 && (!filling || random.IntN(4) == 0):
+			x.remove(i)
+			delete(want, ref)
+		}
+	}
+}
+
+// BenchmarkUpdateBeyondTheCache reads and writes random keys of a table that grows to many times the cache.
+func BenchmarkUpdateBeyondTheCache(b *testing.B) {
+	dir := &Directory{fs: vfs.Default, path: b.TempDir()}
+	db, err := dir.Open(Options{PebbleBytes: 8 << 20, CacheBytes: 8 << 20, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer db.Close()
+	store, random := db.Create(Source{}, time.Time{}).NewStore(), rand.New(rand.NewPCG(1, 1))
+	defer store.Close()
+	table, err := store.Table("accounts")
+	var key, value []byte
+	for err == nil && b.Loop() {
+		key = fmt.Appendf(key[:0], "account-%d", random.IntN(1_000_000))
+		value = fmt.Appendf(value[:0], `{"seq":1,"cents":%d}`, random.IntN(100_000))
+		_, _, err = table.Get(key)
+		table.Put(key, value)
+		if store.Accept(); store.Crowded() && err == nil {
+			store.Drain(func(_, _ []byte) {})
+			err = store.Checkpoint(Commit{}.Encode()).Save(Mark{}, time.Time{})
+		}
+	}
+	if err != nil {
+		b.Fatal(err)
+	}
+}

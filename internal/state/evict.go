@@ -1,0 +1,97 @@
+package state
+
+import "sync/atomic"
+
+const (
+	// sweepsPerTrim bounds the pause that one call can suffer.
+	sweepsPerTrim = 12
+	// fullPercent is how much of its allowance a store fills with live entries before it gives any up. The rest is
+	// garbage: the less there is, the more entries are copied to reclaim it.
+	fullPercent = 85
+)
+
+// cacheBudget is the memory that all stores share. A store may outgrow its equal share while the others leave room.
+type cacheBudget struct {
+	limit  int64
+	used   atomic.Int64
+	stores atomic.Int64
+}
+
+func (b *cacheBudget) share() int64 { return min(b.limit/max(1, b.stores.Load()), maxShare) }
+
+// Trim reclaims garbage, and evicts entries while the store holds more than it may. It must be called between calls.
+func (s *Store) Trim() {
+	c, budget := &s.cache, &s.copy.db.cache
+	s.settle()
+	others := s.report() - s.reported
+	allowed := min(max(budget.share(), budget.limit-others), maxShare)
+	for range sweepsPerTrim {
+		if c.bytes() <= allowed && c.segmentBytes <= 2*c.liveBytes+int64(4*c.segmentSize) {
+			break
+		}
+		if len(c.settled) == 0 && c.bytes() > allowed {
+			c.closeRead()
+		}
+		if len(c.settled) == 0 {
+			break
+		}
+		s.sweep(c.liveBytes+c.indexBytes() > allowed*fullPercent/100 || c.bytes() > allowed+allowed/16)
+	}
+	s.report()
+}
+
+// report tells the other stores what this one holds, and returns what all hold.
+func (s *Store) report() int64 {
+	held := s.cache.bytes()
+	total := s.copy.db.cache.used.Add(held - s.reported)
+	s.reported = held
+	return total
+}
+
+// settle unpins what checkpoints have saved.
+func (s *Store) settle() {
+	saved, c := s.saved.Load(), &s.cache
+	if saved == s.settled {
+		return
+	}
+	s.settled = saved
+	for len(c.written) > 0 && c.written[0].pin <= saved {
+		c.settled = append(c.settled, shift(&c.written))
+	}
+	for _, t := range s.tables {
+		t.added = nil
+	}
+}
+
+// sweep frees the oldest segment, and moves its live entries to the newest. If the store is full, only those that
+// were read since their last sweep survive.
+func (s *Store) sweep(full bool) {
+	c := &s.cache
+	oldest := shift(&c.settled)
+	for offset, e := range entries(oldest.data) {
+		f, k, ref := e.fields(), e.kind(), oldest.ref(offset)
+		i := c.index.find(c.hash(f.table, f.key), func(other uint32) bool { return other == ref })
+		if i < 0 {
+			continue
+		}
+		c.liveBytes -= worth(k, f)
+		slot := &c.index.slots[i]
+		if k == deleted || full && slot.hash&usedBit == 0 {
+			c.index.remove(i)
+			s.tables[f.table].complete = s.tables[f.table].complete && !k.present()
+			continue
+		}
+		if full {
+			slot.hash &^= usedBit
+		}
+		e, slot.ref = c.appendRead(f.table, f.key, f.value, k)
+		c.liveBytes += worth(k, e.fields())
+	}
+	c.free(oldest)
+}
+
+func shift(queue *[]*segment) *segment {
+	first := (*queue)[0]
+	(*queue)[0], *queue = nil, (*queue)[1:]
+	return first
+}
