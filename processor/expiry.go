@@ -69,7 +69,7 @@ func (e *expiry) renew(tx *Tx, key []byte) int64 {
 func (e *expiry) sweeper(c *task.Call) task.Fire {
 	return func(_ context.Context, at int64, key, _ []byte, _ bool) error {
 		if stored, found := c.Get(e.table, key); found && task.ReadTime(stored) > at {
-			c.Enqueue(e.queue, task.ReadTime(stored), key, nil)
+			c.Postpone(task.ReadTime(stored), key)
 		} else if found {
 			c.Delete(e.table, key)
 		}

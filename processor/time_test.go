@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -128,6 +130,47 @@ func TestAFloodOfTimersFiresInOrderOverManyCommits(t *testing.T) {
 		want = append(want, fmt.Sprint(i))
 	}
 	expect(t, f.Driver, want...)
+}
+
+func TestTimersThatAreMovedAndCancelledFireOnceAtTheirLastTime(t *testing.T) {
+	for seed := range uint64(8) {
+		f, random := newFixture(t), rand.New(rand.NewPCG(seed, 0))
+		timer := processor.NewTimer(f.job, "timer", codec.String, processor.WallClock, func(_ context.Context, tx *processor.Tx, key string, at time.Time) error {
+			results.Emit(tx, "", fmt.Sprint(at.Unix(), key))
+			return nil
+		})
+		f.start(processortest.Options{Seed: seed}, func(tx *processor.Tx, r text) error {
+			at, err := time.Parse(time.RFC3339, r.Value)
+			if err != nil {
+				timer.Cancel(tx, r.Key)
+			} else {
+				timer.Set(tx, r.Key, at)
+			}
+			if got, set := timer.Get(tx, r.Key); set != (err == nil) || !got.Equal(at) {
+				return fmt.Errorf("after %q the timer is at %s", r.Value, got)
+			}
+			return nil
+		})
+		due := map[string]time.Time{}
+		for range 200 {
+			if key := string(rune('a' + random.IntN(4))); random.IntN(6) == 0 {
+				delete(due, key)
+				f.send(key, "cancel")
+			} else {
+				due[key] = f.Now().Add(time.Duration(1+random.IntN(6)) * time.Second)
+				f.send(key, due[key].Format(time.RFC3339))
+			}
+			f.Advance(time.Second)
+			var want []string
+			for _, key := range slices.Sorted(maps.Keys(due)) {
+				if due[key].Equal(f.Now()) {
+					want = append(want, fmt.Sprint(f.Now().Unix(), key))
+					delete(due, key)
+				}
+			}
+			expect(t, f.Driver, want...)
+		}
+	}
 }
 
 func TestAFailingTimerIsDeadLetteredOnceAndCleared(t *testing.T) {

@@ -43,6 +43,11 @@ func NewTimer[K any](in Stage, name string, keys codec.Codec[K], clock Clock, fi
 	s.job.Step(s.spec, "timer", name)
 	t.queue = s.job.Queue(s.job.Table(s.spec, name, "due", "queue"), clock == WallClock, 0, func(c *task.Call) task.Fire {
 		return func(ctx context.Context, at int64, rawKey, _ []byte, discard bool) error {
+			if s, set := t.setting(c, rawKey); set && s.due > at {
+				t.store(c, rawKey, setting{s.due, s.due})
+				c.Postpone(s.due, rawKey)
+				return nil
+			}
 			if c.Delete(t.byKey, rawKey); discard {
 				return nil
 			}
@@ -55,6 +60,27 @@ func NewTimer[K any](in Stage, name string, keys codec.Codec[K], clock Clock, fi
 	return t
 }
 
+// setting is one key's timer. A timer that moves later keeps its place in the queue, and is queued again when that
+// comes up, so that putting off a timeout costs one write.
+type setting struct{ due, queued int64 }
+
+func (t *Timer[K]) setting(c *task.Call, key []byte) (setting, bool) {
+	stored, found := c.Get(t.byKey, key)
+	if !found {
+		return setting{}, false
+	}
+	return setting{task.ReadTime(stored), task.ReadTime(stored[len(stored)-task.TimeSize:])}, true
+}
+
+func (t *Timer[K]) store(c *task.Call, key []byte, s setting) {
+	var space [2 * task.TimeSize]byte
+	value := task.AppendTime(space[:0], s.due)
+	if s.queued != s.due {
+		value = task.AppendTime(value, s.queued)
+	}
+	c.Put(t.byKey, key, value)
+}
+
 // Set sets the key's timer, or moves it. A time that has passed fires next.
 func (t *Timer[K]) Set(tx *Tx, key K, at time.Time) {
 	c := tx.call()
@@ -64,33 +90,39 @@ func (t *Timer[K]) Set(tx *Tx, key K, at time.Time) {
 	case c.Final() && c.Firing() == t.queue && !t.queue.Wall:
 		c.Fail(task.Judge(task.Fatal, fmt.Errorf("timer %s sets itself after the end of event time, and would never stop", t.byKey.Owner)))
 	}
-	if raw, ok := encodeKey(tx, t.keys, key, t.byKey.Name); ok && !at.IsZero() {
-		t.cancel(c, raw)
-		var stored [task.TimeSize]byte
-		c.Put(t.byKey, raw, task.AppendTime(stored[:0], millisOf(at)))
-		c.Enqueue(t.queue, millisOf(at), raw, nil)
+	raw, ok := encodeKey(tx, t.keys, key, t.byKey.Name)
+	if !ok || at.IsZero() {
+		return
 	}
+	due := millisOf(at)
+	old, set := t.setting(c, raw)
+	if set && old.queued <= due {
+		t.store(c, raw, setting{due, old.queued})
+		return
+	}
+	if set {
+		c.Dequeue(t.queue, old.queued, raw)
+	}
+	t.store(c, raw, setting{due, due})
+	c.Enqueue(t.queue, due, raw, nil)
 }
 
 // Cancel removes the key's timer, if it is set.
 func (t *Timer[K]) Cancel(tx *Tx, key K) {
+	c := tx.call()
 	if raw, ok := encodeKey(tx, t.keys, key, t.byKey.Name); ok {
-		t.cancel(tx.call(), raw)
-		tx.call().Delete(t.byKey, raw)
-	}
-}
-
-func (t *Timer[K]) cancel(c *task.Call, key []byte) {
-	if stored, found := c.Get(t.byKey, key); found {
-		c.Dequeue(t.queue, task.ReadTime(stored), key)
+		if old, set := t.setting(c, raw); set {
+			c.Dequeue(t.queue, old.queued, raw)
+			c.Delete(t.byKey, raw)
+		}
 	}
 }
 
 // Get returns the time to which the key's timer is set, and whether it is.
 func (t *Timer[K]) Get(tx *Tx, key K) (at time.Time, set bool) {
 	if raw, ok := encodeKey(tx, t.keys, key, t.byKey.Name); ok {
-		if stored, found := tx.call().Get(t.byKey, raw); found {
-			return timeOf(task.ReadTime(stored)), true
+		if s, set := t.setting(tx.call(), raw); set {
+			return timeOf(s.due), true
 		}
 	}
 	return time.Time{}, false

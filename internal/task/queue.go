@@ -100,6 +100,12 @@ func (c *Call) Enqueue(q *Queue, at int64, key, value []byte) {
 	}
 }
 
+// Postpone queues the firing entry's key again, for a later time. It then does not count as fired.
+func (c *Call) Postpone(at int64, key []byte) {
+	c.Enqueue(c.firing, at, key, nil)
+	c.counts.Fired = 0
+}
+
 // Requeue changes the value of an entry that is known to be in the queue.
 func (c *Call) Requeue(q *Queue, at int64, key, value []byte) {
 	c.Put(q.Table, c.queueKey(at, key), value)
