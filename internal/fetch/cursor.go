@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"sync/atomic"
 	"time"
+
+	"github.com/lockstep-streams/lockstep/internal/loop"
 )
 
 // ErrTopicGone means that the cursor's topic was deleted, or deleted and created again.
@@ -24,6 +26,27 @@ type Ends struct {
 	Stable int64     // the last stable offset: an open transaction starts here, if it is below High
 	High   int64     // the high watermark
 	At     time.Time // everything written before this moment is below High; zero until the first reply
+}
+
+// Probe works out how recently a reader had everything that was written. A reader that never quite reaches the end
+// still gets there, one remembered end at a time.
+type Probe struct {
+	target   Ends
+	caughtUp time.Time
+}
+
+// CaughtUp takes the reader's position and the latest ends, and returns a time before which everything written
+// is below that position. It is zero until one is known.
+func (p *Probe) CaughtUp(position int64, ends Ends) time.Time {
+	for range 2 { // The new target may have been reached as well.
+		if position >= p.target.High {
+			if p.target.At.After(p.caughtUp) {
+				p.caughtUp = p.target.At
+			}
+			p.target = ends
+		}
+	}
+	return p.caughtUp
 }
 
 // Cursor reads one partition from an offset on.
@@ -117,14 +140,7 @@ func (c *Cursor) Close() {
 func (c *Cursor) fail(err error) {
 	c.err = err
 	c.news.Store(true)
-	signal(c.wake)
+	loop.Signal(c.wake)
 }
 
 func (c *Cursor) finished() bool { return c.closed || c.err != nil }
-
-func signal(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
-}

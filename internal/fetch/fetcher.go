@@ -12,6 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/lockstep-streams/lockstep/internal/loop"
 )
 
 const (
@@ -98,7 +100,7 @@ func (f *Fetcher) place(c *Cursor) bool {
 func (f *Fetcher) reroute(c *Cursor) {
 	delete(f.leaders, c.partition)
 	f.unrouted = append(f.unrouted, c)
-	signal(f.lost)
+	loop.Signal(f.lost)
 }
 
 // route finds leaders for the cursors that have none.
@@ -112,7 +114,7 @@ func (f *Fetcher) route() {
 		if req := f.metadataRequest(); len(req.Topics) > 0 {
 			resp, err := req.RequestWith(f.ctx, f.client)
 			f.learn(resp, err)
-			sleep(f.ctx, routePause)
+			loop.Sleep(f.ctx, routePause)
 		}
 	}
 }
@@ -152,7 +154,7 @@ func (f *Fetcher) learn(resp *kmsg.MetadataResponse, err error) {
 		return c.finished() || f.place(c)
 	})
 	if len(f.unrouted) > 0 {
-		signal(f.lost)
+		loop.Signal(f.lost)
 	}
 }
 
@@ -183,17 +185,7 @@ func (f *Fetcher) release(bytes int) {
 func (f *Fetcher) wakeLanes() {
 	for _, l := range f.lanes {
 		if l.throttled {
-			signal(l.wake)
+			loop.Signal(l.wake)
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	if d <= 0 {
-		return
-	}
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
 	}
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/lockstep-streams/lockstep/internal/loop"
 )
 
 const (
@@ -48,7 +50,7 @@ type round struct {
 // about to come gets a moment.
 func (l *lane) add(c *Cursor) {
 	l.cursors = append(l.cursors, c)
-	signal(l.wake)
+	loop.Signal(l.wake)
 	if l.interrupt != nil {
 		time.AfterFunc(interruptAfter, l.interrupt)
 		l.interrupt = nil
@@ -78,11 +80,11 @@ func (l *lane) run() {
 		switch {
 		case err == nil:
 			if l.deliver(r, resp) < trickleBytes {
-				sleep(f.ctx, f.opts.Pace-time.Since(r.sent))
+				loop.Sleep(f.ctx, f.opts.Pace-time.Since(r.sent))
 			}
 		case ctx.Err() == nil:
 			l.disband()
-			sleep(f.ctx, errorPause)
+			loop.Sleep(f.ctx, errorPause)
 		}
 		cancel()
 	}
@@ -229,7 +231,7 @@ func (c *Cursor) accept(p *kmsg.FetchResponseTopicPartition, at time.Time) bool 
 		c.fail(err)
 	}
 	if changed || len(batches) > 0 {
-		signal(c.wake)
+		loop.Signal(c.wake)
 	}
 	return len(batches) > 0
 }

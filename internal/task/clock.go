@@ -89,20 +89,14 @@ func (t *Task) look() {
 	}
 }
 
-// observe works out the wall-clock time up to which all of the input has been handled. An input that never quite
-// catches up still moves it, one probe at a time.
+// observe works out the wall-clock time up to which all of the input has been handled.
 func (in *input) observe(now time.Time) {
 	in.ends = in.feed.Ends()
 	if in.at.Offset != in.lastSeen {
 		in.lastSeen, in.activeAt = in.at.Offset, now
 	}
-	for range 2 {
-		if in.at.Offset >= in.probe.High {
-			if !in.probe.At.IsZero() {
-				in.handledTo = min(in.probe.At.UnixMilli(), in.endAt)
-			}
-			in.probe = in.ends
-		}
+	if at := in.probe.CaughtUp(in.at.Offset, in.ends); !at.IsZero() {
+		in.handledTo = min(at.UnixMilli(), in.endAt)
 	}
 	if in.atEnd() {
 		in.handledTo = in.endAt

@@ -50,7 +50,7 @@ type input struct {
 	end       int64 // where to stop, under --until-end
 	endAt     int64 // when that end was read
 	ends      fetch.Ends
-	probe     fetch.Ends // once the offset reaches probe.High, everything from before probe.At has been handled
+	probe     fetch.Probe
 	handledTo int64
 	lastSeen  int64 // the offset at the last look, and when it last moved
 	activeAt  time.Time

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/lockstep-streams/lockstep/internal/fetch"
+	"github.com/lockstep-streams/lockstep/internal/loop"
 	"github.com/lockstep-streams/lockstep/internal/state"
 	"github.com/lockstep-streams/lockstep/internal/task"
 )
@@ -116,7 +117,7 @@ func (a *active) finished(bytes int) {
 	a.charged.Add(int64(bytes))
 	full := a.epoch.unsealed.Add(int64(bytes)) >= a.epoch.limit.Load()
 	if !a.announced.Swap(true) || full || bytes == 0 {
-		signal(a.epoch.wake)
+		loop.Signal(a.epoch.wake)
 	}
 }
 
@@ -130,7 +131,7 @@ func (a *active) loop() error {
 			return err
 		}
 		if a.ending != nil && a.task.Done() && !a.atEnd.Swap(true) {
-			signal(a.epoch.wake)
+			loop.Signal(a.epoch.wake)
 		}
 		a.task.Trim()
 		until, reason := a.task.Wait()

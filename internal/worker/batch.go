@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lockstep-streams/lockstep/internal/coordinator"
+	"github.com/lockstep-streams/lockstep/internal/loop"
 	"github.com/lockstep-streams/lockstep/internal/state"
 	"github.com/lockstep-streams/lockstep/internal/task"
 	"github.com/lockstep-streams/lockstep/internal/txn"
@@ -166,34 +167,8 @@ func (c *committer) conclude(e *epoch, b batch) {
 			c.saves <- s
 		}
 		if p.atEnd && !p.done.Swap(true) {
-			signal(c.supervisor.wake)
+			loop.Signal(c.supervisor.wake)
 		}
 	}
 	clear(c.records)
-}
-
-// save is a checkpoint whose commit has succeeded.
-type save struct {
-	*active
-	checkpoint *state.Checkpoint // may be nil
-	mark       state.Mark
-	// caughtUp is when that commit was sealed, and not the present: the task may since have been lost unnoticed,
-	// and its next owner may have deleted keys.
-	caughtUp time.Time
-	retire   bool
-}
-
-// saveAll writes checkpoints to Pebble, in order, while the committer goes on.
-func (c *committer) saveAll() {
-	for s := range c.saves {
-		if s.checkpoint != nil {
-			if err := s.checkpoint.Save(s.mark, s.caughtUp); err != nil {
-				c.stop(err)
-			}
-		}
-		<-s.saveTurn
-		if s.retire {
-			close(s.retired)
-		}
-	}
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"sync"
 
+	"github.com/lockstep-streams/lockstep/internal/loop"
 	"github.com/lockstep-streams/lockstep/internal/task"
 	"github.com/lockstep-streams/lockstep/internal/topics"
 )
@@ -93,7 +94,7 @@ func (c *catalog) topic(ctx context.Context, name string) (*task.Topic, error) {
 		case tries == 2:
 			return nil, missingTopic("output", name)
 		case tries == 1:
-			sleep(ctx, settleTime)
+			loop.Sleep(ctx, settleTime)
 		}
 		found, err := topics.Describe(ctx, c.client, name)
 		if final(err) {

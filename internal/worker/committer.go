@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lockstep-streams/lockstep/internal/coordinator"
+	"github.com/lockstep-streams/lockstep/internal/loop"
 	"github.com/lockstep-streams/lockstep/internal/txn"
 )
 
@@ -56,7 +57,7 @@ func (c *committer) run(ctx context.Context) error {
 		var saver sync.WaitGroup
 		saver.Go(c.saveAll)
 		c.current.Store(e)
-		signal(c.supervisor.wake)
+		loop.Signal(c.supervisor.wake)
 
 		err := c.serve(e)
 
@@ -71,7 +72,7 @@ func (c *committer) run(ctx context.Context) error {
 			return err
 		}
 		c.catalog.doubt()
-		sleep(ctx, min(time.Duration(c.failures-1)*100*time.Millisecond, 2*time.Second))
+		loop.Sleep(ctx, min(time.Duration(c.failures-1)*100*time.Millisecond, 2*time.Second))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/lockstep-streams/lockstep/internal/coordinator"
+	"github.com/lockstep-streams/lockstep/internal/loop"
 	"github.com/lockstep-streams/lockstep/internal/task"
 )
 
@@ -115,7 +116,7 @@ func (e *ending) observe(view *coordinator.View) bool {
 	for _, stage := range view.Done {
 		if !e.stages[stage] {
 			e.stages[stage] = true
-			signal(e.wake)
+			loop.Signal(e.wake)
 		}
 	}
 	return !slices.ContainsFunc(e.plan.Stages, func(s *task.Stage) bool { return !e.stages[s.Name] })

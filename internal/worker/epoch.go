@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/lockstep-streams/lockstep/internal/loop"
 )
 
 // epoch is the tasks that commit through one producer. They end with it.
@@ -33,7 +35,7 @@ func (e *epoch) add(a *active) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.tasks = append(slices.Clip(e.tasks), a)
-	signal(e.wake)
+	loop.Signal(e.wake)
 }
 
 func (e *epoch) remove(a *active) {
@@ -52,7 +54,7 @@ func (e *epoch) snapshot() []*active {
 // retire waits until a halted task's finished work is committed and saved, or is known never to be.
 func (e *epoch) retire(a *active) {
 	a.leaving.Store(true)
-	signal(e.wake)
+	loop.Signal(e.wake)
 	select {
 	case <-a.retired:
 	case <-e.dead:

@@ -59,7 +59,7 @@ type follower struct {
 	cursor   *fetch.Cursor
 	wake     chan struct{}
 	at       state.Position // as of the start, with CaughtUp kept current
-	probe    fetch.Ends     // on reaching probe.High, the copy has everything from before probe.At
+	probe    fetch.Probe
 	savedAt  time.Time
 	progress restoreProgress
 }
@@ -142,7 +142,7 @@ func (f *follower) open() {
 	if f.loader = f.copy.Load(); f.table != "" {
 		f.loader = f.copy.LoadInto(f.table)
 	}
-	f.wake, f.probe, f.progress.since = make(chan struct{}, 1), fetch.Ends{}, time.Now()
+	f.wake, f.probe, f.progress.since = make(chan struct{}, 1), fetch.Probe{}, time.Now()
 	f.cursor = f.fetcher.Open(f.topic.Partition(f.source.Partition), from, f.wake)
 	f.watcher.await("")
 }
@@ -255,13 +255,8 @@ func (f *follower) apply(record *fetch.Record) error {
 // look works out how recently the copy was at the end, and tells the watcher.
 func (f *follower) look(applied int) {
 	position, ends := max(f.cursor.Position(), f.at.Next), f.cursor.Ends()
-	for range 2 {
-		if f.cursor.Position() >= f.probe.High {
-			if f.probe.At.After(f.at.CaughtUp) {
-				f.at.CaughtUp = f.probe.At
-			}
-			f.probe = ends
-		}
+	if at := f.probe.CaughtUp(f.cursor.Position(), ends); at.After(f.at.CaughtUp) {
+		f.at.CaughtUp = at
 	}
 	f.progress.at, f.progress.to = position, max(f.progress.to, ends.High)
 	warm := position >= f.bounds.high && (position >= ends.Stable || time.Since(f.at.CaughtUp) < warmWithin)

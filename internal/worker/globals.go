@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/lockstep-streams/lockstep/internal/loop"
 	"github.com/lockstep-streams/lockstep/internal/state"
 	"github.com/lockstep-streams/lockstep/internal/task"
 	"github.com/lockstep-streams/lockstep/internal/topics"
@@ -57,7 +58,7 @@ func (g *globals) run(ctx context.Context) error {
 					partition := started
 					group.Go(func() error { return g.keep(ctx, table, partition, partition < first) })
 				}
-				if !sleep(ctx, layoutEvery) {
+				if !loop.Sleep(ctx, layoutEvery) {
 					return nil
 				}
 			}

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/lockstep-streams/lockstep/internal/coordinator"
+	"github.com/lockstep-streams/lockstep/internal/loop"
 	"github.com/lockstep-streams/lockstep/internal/names"
 	"github.com/lockstep-streams/lockstep/internal/state"
 	"github.com/lockstep-streams/lockstep/internal/task"
@@ -198,7 +199,7 @@ func (w *worker) resolveLayout(ctx context.Context) error {
 	l, err := persist(ctx, w.trouble.about("cannot check the job's topics; retrying"), func() (*layout, error) {
 		l, err := w.survey(ctx)
 		if task.VerdictOf(err) == task.Fatal && !doubted {
-			doubted = sleep(ctx, settleTime)
+			doubted = loop.Sleep(ctx, settleTime)
 			l, err = w.survey(ctx)
 		}
 		if err != nil {
@@ -246,7 +247,7 @@ func (w *worker) provide(ctx context.Context, l *layout) (pending error) {
 // watchLayout stops the job if one of its topics is deleted or re-created, and takes up new partitions.
 func (w *worker) watchLayout(ctx context.Context) error {
 	doubted := false
-	for pause := layoutEvery; sleep(ctx, pause); {
+	for pause := layoutEvery; loop.Sleep(ctx, pause); {
 		old, outputs := w.layout.Load(), w.catalog.known()
 		now, err := topics.List(ctx, w.client, slices.Concat(w.topicNames(), slices.Collect(maps.Keys(outputs)))...)
 		if final(err) {
@@ -265,7 +266,7 @@ func (w *worker) watchLayout(ctx context.Context) error {
 			if err := w.resolveLayout(ctx); err != nil {
 				return err
 			}
-			signal(w.supervisor.wake)
+			loop.Signal(w.supervisor.wake)
 			w.member.RequestRound(coordinator.CauseLayout)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/lockstep-streams/lockstep/internal/coordinator"
+	"github.com/lockstep-streams/lockstep/internal/loop"
 	"github.com/lockstep-streams/lockstep/internal/status"
 )
 
@@ -57,12 +58,12 @@ func (m *monitor) run(ctx context.Context) {
 	var lister sync.WaitGroup
 	defer lister.Wait()
 	lister.Go(func() {
-		for sleep(ctx, endsAge) {
+		for loop.Sleep(ctx, endsAge) {
 			m.listEnds(ctx)
 		}
 	})
 	var in, out uint64
-	for last := m.started; sleep(ctx, time.Until(time.Now().Truncate(status.SampleEvery).Add(status.SampleEvery))); {
+	for last := m.started; loop.Sleep(ctx, time.Until(time.Now().Truncate(status.SampleEvery).Add(status.SampleEvery))); {
 		now, inNow, outNow := time.Now(), m.in.Load(), m.out.Load()
 		passed := now.Sub(last)
 		m.record(status.Sample{

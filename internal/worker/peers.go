@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/lockstep-streams/lockstep/internal/coordinator"
+	"github.com/lockstep-streams/lockstep/internal/loop"
 )
 
 const (
@@ -92,9 +93,9 @@ func (w *worker) watchPeer(ctx context.Context, peer coordinator.Peer) {
 			return
 		case quick > 0:
 			quick--
-			sleep(ctx, redialPause)
+			loop.Sleep(ctx, redialPause)
 		default:
-			sleep(ctx, unreachablePause)
+			loop.Sleep(ctx, unreachablePause)
 		}
 	}
 }

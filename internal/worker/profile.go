@@ -9,6 +9,8 @@ import (
 	"runtime/trace"
 	"strconv"
 	"time"
+
+	"github.com/lockstep-streams/lockstep/internal/loop"
 )
 
 const maxProfileSeconds = 300
@@ -45,5 +47,5 @@ func serveRecording(w http.ResponseWriter, r *http.Request, start func(io.Writer
 		return
 	}
 	defer stop()
-	sleep(r.Context(), time.Duration(seconds)*time.Second)
+	loop.Sleep(r.Context(), time.Duration(seconds)*time.Second)
 }

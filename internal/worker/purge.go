@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/lockstep-streams/lockstep/internal/loop"
 	"github.com/lockstep-streams/lockstep/internal/state"
 	"github.com/lockstep-streams/lockstep/internal/topics"
 )
@@ -33,7 +34,7 @@ func (l *purgeList) note(stage *stageLayout, partition int32, committed []state.
 }
 
 func (w *worker) purgeRegularly(ctx context.Context) error {
-	for sleep(ctx, purgeEvery) {
+	for loop.Sleep(ctx, purgeEvery) {
 		w.purge(ctx)
 	}
 	return nil

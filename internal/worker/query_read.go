@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/lockstep-streams/lockstep/internal/coordinator"
+	"github.com/lockstep-streams/lockstep/internal/loop"
 	"github.com/lockstep-streams/lockstep/internal/queryapi"
 	"github.com/lockstep-streams/lockstep/internal/state"
 	"github.com/lockstep-streams/lockstep/internal/task"
@@ -129,7 +130,7 @@ func (w *worker) openReader(ctx context.Context, table *task.Table, partition in
 			return nil, fmt.Errorf("task %s stores table %s as another build does", id, table.Name)
 		case last.Number >= number:
 			return newTableReader(held, table, partition, last), nil
-		case time.Since(began) > savePatience || !sleep(ctx, time.Millisecond):
+		case time.Since(began) > savePatience || !loop.Sleep(ctx, time.Millisecond):
 			return nil, fmt.Errorf("task %s is at commit %d, and this worker's copy at %d", id, number, last.Number)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lockstep-streams/lockstep/internal/fetch"
+	"github.com/lockstep-streams/lockstep/internal/loop"
 	"github.com/lockstep-streams/lockstep/internal/state"
 	"github.com/lockstep-streams/lockstep/internal/topics"
 )
@@ -171,7 +172,7 @@ func (r *role) progressed(p restoreProgress, records int, warm bool) {
 	r.restore = p
 	r.mu.Unlock()
 	if r.warm.Swap(warm) != warm && warm {
-		signal(r.supervisor.wake)
+		loop.Signal(r.supervisor.wake)
 	}
 	if left := p.left(time.Now()); !warm && records > 0 && left > 0 && time.Since(p.since) > time.Second {
 		r.trouble.inform("restoring", "task", r.id.String(), "percent", 100*(p.at-p.from)/(p.to-p.from), "left", left.Round(100*time.Millisecond))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/lockstep-streams/lockstep/internal/conn"
 	"github.com/lockstep-streams/lockstep/internal/coordinator"
+	"github.com/lockstep-streams/lockstep/internal/loop"
 )
 
 // duty is what a worker is to do for one task. Without a tenure it is to follow the changelog.
@@ -79,7 +80,7 @@ func (s *supervisor) startRole(id coordinator.TaskID, d duty, previous *role) *r
 func (r *role) run() {
 	settle := sync.OnceFunc(func() {
 		close(r.settled)
-		signal(r.supervisor.wake)
+		loop.Signal(r.supervisor.wake)
 	})
 	if previous := r.previous.Load(); previous != nil {
 		r.await("the last commit of its previous run")
@@ -107,7 +108,7 @@ func (r *role) run() {
 	r.cancel()
 	settle()
 	close(r.ended)
-	signal(r.supervisor.wake)
+	loop.Signal(r.supervisor.wake)
 }
 
 func (r *role) has(event chan struct{}) bool {

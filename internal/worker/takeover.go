@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/lockstep-streams/lockstep/internal/loop"
 	"github.com/lockstep-streams/lockstep/internal/state"
 	"github.com/lockstep-streams/lockstep/internal/task"
 	"github.com/lockstep-streams/lockstep/internal/topics"
@@ -42,7 +43,7 @@ func (r *role) takeOver() (start, error) {
 		s, err := r.tryTakeOver()
 		if task.VerdictOf(err) == task.Fatal && err.Error() != doubted && !errors.Is(err, errLostTail) {
 			doubted = err.Error()
-			sleep(r.ctx, settleTime)
+			loop.Sleep(r.ctx, settleTime)
 			err = errors.New("a second look at this: " + doubted)
 		}
 		return s, err

@@ -195,21 +195,3 @@ func (w *worker) run(ctx context.Context) error {
 	w.purge(goodbye)
 	return err
 }
-
-// signal wakes whoever waits on a channel with a buffer of one.
-func signal(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
