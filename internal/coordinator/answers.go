@@ -104,7 +104,7 @@ func (m *Machine) syncAnswered(now time.Time, resp *kmsg.SyncGroupResponse) Outc
 }
 
 func (m *Machine) settle(now time.Time, followUp bool) {
-	m.phase, m.cause = stable, ""
+	m.phase, m.cause, m.settledAt = stable, "", now
 	m.roundBegan, m.hurryUntil = time.Time{}, time.Time{}
 	m.backoff.Reset()
 	if followUp {

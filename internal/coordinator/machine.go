@@ -21,6 +21,9 @@ const (
 	hurryInterval = 5 * time.Millisecond
 	hurrySpan     = time.Second
 	hurryRate     = 4000
+	// A member that has been alone for aloneAfter polls slower. Only a newcomer can start a round, and no task waits for that.
+	aloneAfter  = 2 * time.Second
+	aloneFactor = 5
 )
 
 // MachineConfig configures a [Machine].
@@ -62,6 +65,7 @@ type Machine struct {
 
 	sendAt     time.Time // of the next join or heartbeat
 	roundBegan time.Time
+	settledAt  time.Time
 	hurryUntil time.Time
 	roundAt    time.Time // when the leader asks for a round, if none has come by then
 	roundAtFor string
@@ -174,6 +178,9 @@ func (m *Machine) stop(err error) {
 func (m *Machine) heartbeatInterval(now time.Time) time.Duration {
 	if now.Before(m.hurryUntil) {
 		return min(m.cfg.HeartbeatInterval, max(hurryInterval, time.Duration(m.view.Members)*time.Second/hurryRate))
+	}
+	if m.view.Members == 1 && now.Sub(m.settledAt) >= aloneAfter {
+		return min(aloneFactor*m.cfg.HeartbeatInterval, m.cfg.SessionTimeout/3)
 	}
 	return m.cfg.HeartbeatInterval
 }

@@ -216,6 +216,22 @@ func TestNewMemberIDClaimsNothingAndIsNotWarm(t *testing.T) {
 	}
 }
 
+func TestOnlyAMemberThatIsAloneSlowsItsHeartbeats(t *testing.T) {
+	for members, want := range map[int]time.Duration{1: aloneFactor * defaultHeartbeat, 2: defaultHeartbeat} {
+		s := newScript(t)
+		s.round(1, Assignment{Members: members})
+		var pauses []time.Duration
+		for range 30 {
+			before := s.now
+			s.heartbeatMeets(&kerr.Error{})
+			pauses = append(pauses, s.now.Sub(before))
+		}
+		if pauses[0] != defaultHeartbeat || pauses[len(pauses)-1] != want {
+			t.Errorf("in a group of %d the pauses were %v", members, pauses)
+		}
+	}
+}
+
 func TestFailedRequestsBackOff(t *testing.T) {
 	s := newScript(t)
 	began := s.now
