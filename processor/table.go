@@ -25,9 +25,6 @@ func NewTable[K, V any](in Stage, name string, keys codec.Codec[K], values codec
 	return &Table[K, V]{in: s, spec: s.job.Table(s.spec, name, "", "table"), keys: keys, values: values}
 }
 
-// Name is the table's name.
-func (t *Table[K, V]) Name() string { return t.spec.Name }
-
 // Expose lets the workers answer queries for the table, and returns it. The stage then writes to its local
 // database at every commit instead of every few seconds.
 func (t *Table[K, V]) Expose() *Table[K, V] {

@@ -99,16 +99,6 @@ func (f *Fault) Struck() <-chan struct{} { return f.struck }
 // Strikes returns the number of requests struck so far.
 func (f *Fault) Strikes() int { return int(f.strikes.Load()) }
 
-// Request returns the first request that was struck, or nil if there is none yet.
-func (f *Fault) Request() kmsg.Request {
-	select {
-	case <-f.struck:
-		return f.first.body
-	default:
-		return nil
-	}
-}
-
 // Release ends the fault: what it holds is delivered, and it strikes no more.
 func (f *Fault) Release() {
 	f.proxy.mu.Lock()
