@@ -23,12 +23,49 @@ func (r *rig) update(key, value []byte) {
 
 func TestCacheStaysWithinItsBudget(t *testing.T) {
 	const budget = 256 << 10
-	r := newRig(t, budget)
-	for i := range 30_000 {
-		r.update(fmt.Append(nil, i), make([]byte, 30))
-		if held := r.store.cache.bytes(); held > budget*9/8 {
-			t.Fatalf("after %d keys the store holds %d bytes", i, held)
+	for _, perCall := range []int{1, 300} {
+		r := newRig(t, budget)
+		for i := range 18_000 {
+			if r.tables["t"].Put(fmt.Append(nil, i), make([]byte, 30)); i%perCall == 0 {
+				r.update([]byte("last"), nil)
+			}
+			if held := r.store.cache.bytes(); held > budget*9/8 {
+				t.Fatalf("after %d keys, %d to a call, the store holds %d bytes", i, perCall, held)
+			}
 		}
+	}
+}
+
+func TestQuietStoreGivesBackWhatItBorrowed(t *testing.T) {
+	const budget = 256 << 10
+	quiet := newRig(t, budget)
+	busy := &rig{t: t, store: quiet.db.Create(Source{Partition: 1}, time.Time{}).NewStore()}
+	defer busy.store.Close()
+	table, err := busy.store.Table("t")
+	busy.must(err)
+	busy.tables = map[string]*Table{"t": table}
+	for _, r := range []*rig{quiet, busy} {
+		for i := range 6000 {
+			r.update(fmt.Append(nil, i), make([]byte, 30))
+		}
+		if borrowing := r.store.Trim(); borrowing != (r == quiet) {
+			t.Fatalf("a store that holds %d bytes is borrowing: %v", r.store.cache.bytes(), borrowing)
+		}
+	}
+	if quiet.store.Trim(); quiet.db.cache.used.Load() > budget*9/8 {
+		t.Errorf("the stores hold %d bytes", quiet.db.cache.used.Load())
+	}
+}
+
+func TestRewritingAKeyWithinACallTakesSpaceForItsValueOnly(t *testing.T) {
+	const size = 60_000
+	r := newRig(t, 1<<20)
+	for n := 60; n <= size; n += 60 {
+		r.tables["t"].Put([]byte("list"), make([]byte, n))
+		r.tables["t"].Put([]byte("count"), fmt.Append(nil, n))
+	}
+	if staged := r.store.StagedBytes(); staged > 5*size {
+		t.Errorf("a value of %d bytes takes %d", size, staged)
 	}
 }
 

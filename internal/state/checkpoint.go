@@ -16,12 +16,16 @@ type Checkpoint struct {
 }
 
 // Crowded reports whether unsaved entries take so much of the cache that a checkpoint is due.
-func (s *Store) Crowded() bool { return s.unsavedBytes > s.copy.db.cache.share()/4 }
+// Saving takes some three times their size for a moment, so a store with a large share is crowded sooner.
+func (s *Store) Crowded() bool {
+	budget := &s.copy.db.cache
+	return s.unsavedBytes > min(budget.share()/4, budget.limit/32)
+}
 
 // Checkpoint freezes the unsaved writes. It must directly follow Drain, so that they are exactly what has been logged.
 // The argument is the value of the commit record that ends them, and must not change afterwards.
 func (s *Store) Checkpoint(commit []byte) *Checkpoint {
-	s.Rest() // A busy task that has stopped missing would otherwise keep its iterator for ever.
+	s.reader.restIfFree(s.copy.db) // A busy task that has stopped missing would otherwise keep its iterator for ever.
 	s.taken++
 	c := &Checkpoint{store: s, number: s.taken, commit: commit}
 	for _, in := range s.cache.written {

@@ -92,11 +92,11 @@ func (db *DB) openPebble() (err error) {
 func (db *DB) pebbleOptions(opts Options) *pebble.Options {
 	o := &pebble.Options{
 		FS:                 db.dir.fs,
-		FormatMajorVersion: pebble.FormatTableFormatV6, // Pinned, since upgrades go one way.
+		FormatMajorVersion: pebble.FormatTableFormatV6, // Upgrades go one way, so raising it takes a new [Version].
 		DisableWAL:         true,
 		// Memtables are charged to the cache, which gets no hits unless it is the larger.
 		CacheSize:             int64(opts.PebbleBytes),
-		MemTableSize:          uint64(max(opts.PebbleBytes/6, 256<<10)),
+		MemTableSize:          uint64(min(max(opts.PebbleBytes/6, 256<<10), 256<<20)),
 		FlushDelayDeleteRange: flushEvery,
 		L0CompactionThreshold: 8,
 		L0StopWritesThreshold: 32,

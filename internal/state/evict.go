@@ -3,7 +3,7 @@ package state
 import "sync/atomic"
 
 const (
-	// sweepsPerTrim bounds the pause that one call can suffer.
+	// sweepsPerTrim bounds the pause that a call can suffer beyond making room for what it added.
 	sweepsPerTrim = 12
 	// fullPercent is how much of its allowance a store fills with live entries before it gives any up. The rest is
 	// garbage: the less there is, the more entries are copied to reclaim it.
@@ -20,12 +20,15 @@ type cacheBudget struct {
 func (b *cacheBudget) share() int64 { return min(b.limit/max(1, b.stores.Load()), maxShare) }
 
 // Trim reclaims garbage, and evicts entries while the store holds more than it may. It must be called between calls.
-func (s *Store) Trim() {
+// It reports whether the store still holds more than its share, which the others may come to need.
+func (s *Store) Trim() (borrowing bool) {
 	c, budget := &s.cache, &s.copy.db.cache
 	s.settle()
+	grown := max(0, c.bytes()-s.reported)
 	others := s.report() - s.reported
 	allowed := min(max(budget.share(), budget.limit-others), maxShare)
-	for range sweepsPerTrim {
+	// Two passes over a segment free it, however much of it was in use.
+	for range sweepsPerTrim + 2*max(grown, c.bytes()-allowed-allowed/8)/int64(c.segmentSize) {
 		if c.bytes() <= allowed && c.segmentBytes <= 2*c.liveBytes+int64(4*c.segmentSize) {
 			break
 		}
@@ -38,6 +41,7 @@ func (s *Store) Trim() {
 		s.sweep(c.liveBytes+c.indexBytes() > allowed*fullPercent/100 || c.bytes() > allowed+allowed/16)
 	}
 	s.report()
+	return s.reported > budget.share()
 }
 
 // report tells the other stores what this one holds, and returns what all hold.

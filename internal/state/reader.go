@@ -42,6 +42,14 @@ func (s *Store) read(dst, fullKey []byte) (value []byte, found bool, err error) 
 // Rest lets go of the memtables and sstables that reads have pinned. Call it when the task has nothing to do.
 func (s *Store) Rest() { s.reader.end(s.copy.db, false) }
 
+// restIfFree does not wait for a read in progress, whose successor renews the iterator anyway.
+func (r *reader) restIfFree(db *DB) {
+	if r.mu.TryLock() {
+		defer r.mu.Unlock()
+		r.release(db)
+	}
+}
+
 func (r *reader) end(db *DB, forGood bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -7,7 +7,7 @@ import (
 )
 
 // Scan yields the table's entries in key order, from the key from and before the key to; a nil to is the table's end.
-// The bytes are valid until the next write. The caller may write meanwhile: each step yields the next key as the
+// The bytes are valid until the next step or write. The caller may write meanwhile: each step yields the next key as the
 // table then stands.
 //
 // Keys come from the copy and from those added since. Values come from memory wherever it knows the key, which it

@@ -17,8 +17,8 @@ const (
 // A write passes through four stages. It is staged by the current call; finished, by Accept; logged, by Drain;
 // and saved, by a checkpoint. Until it is saved its entry is pinned in memory, since the copy lacks it.
 //
-// The task's goroutine calls everything except Drain, Crowded and Checkpoint, which another goroutine may call in the
-// middle of a call. The caller must keep those from overlapping with Accept, Trim and Close, and with each other.
+// Another goroutine may call Drain, Crowded, Checkpoint and Close in the middle of a call. The caller must keep those
+// from overlapping with Accept and Trim, and with each other. All else is for the task's goroutine.
 type Store struct {
 	copy   *Copy
 	tables []*Table
@@ -51,11 +51,22 @@ type write struct {
 }
 
 // span is a part of the store's scratch.
-type span struct{ from, to int }
+type span struct{ from, to, end int } // end is that of its room
 
 func (s *Store) stash(b []byte) span {
 	s.scratch = append(s.scratch, b...)
-	return span{len(s.scratch) - len(b), len(s.scratch)}
+	return span{len(s.scratch) - len(b), len(s.scratch), len(s.scratch)}
+}
+
+// restash replaces a span's bytes. It leaves room to grow, so that a call which keeps rewriting one key takes space
+// in proportion to the value and not to the number of writes.
+func (s *Store) restash(old span, b []byte) span {
+	if len(b) > old.end-old.from {
+		old = s.stash(b)
+		s.scratch = append(s.scratch, make([]byte, len(b)/2)...)
+		old.end = len(s.scratch)
+	}
+	return span{old.from, old.from + copy(s.scratch[old.from:old.end], b), old.end}
 }
 
 func (s *Store) stashed(at span) []byte { return s.scratch[at.from:at.to:at.to] }

@@ -85,7 +85,7 @@ func (t *Table) stage(key, value []byte, present bool) {
 		}
 	}
 	if w := s.findStaged(hash, t, key); w != nil {
-		w.value, w.present = s.stash(value), present
+		w.value, w.present = s.restash(w.value, value), present
 		return
 	}
 	s.staged = append(s.staged, write{t, hash, s.stash(key), s.stash(value), present})

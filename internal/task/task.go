@@ -307,14 +307,15 @@ func (t *Task) Inspect(ctx context.Context, f func(*Call)) error {
 	})
 }
 
-// Trim gives back what a task that has nothing to do need not hold.
-func (t *Task) Trim() {
+// Trim gives back what a task that has nothing to do need not hold. It reports whether to call it again now and then.
+func (t *Task) Trim() (again bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if !t.halted {
-		t.store.Trim()
+		again = t.store.Trim()
 		t.store.Rest()
 	}
+	return again
 }
 
 // Halt stops the task at once: a call in progress will count for nothing. The work finished so far can still be sealed.

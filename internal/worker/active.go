@@ -12,6 +12,7 @@ import (
 	"github.com/lockstep-streams/lockstep/internal/fetch"
 	"github.com/lockstep-streams/lockstep/internal/loop"
 	"github.com/lockstep-streams/lockstep/internal/state"
+	"github.com/lockstep-streams/lockstep/internal/status"
 	"github.com/lockstep-streams/lockstep/internal/task"
 )
 
@@ -20,6 +21,8 @@ const (
 	ownAllowance = 32 << 10
 	// yieldEvery is after how many steps a busy task lets the committer and other tasks run.
 	yieldEvery = 256
+	// trimEvery is how often a quiet task that holds more than its share of the cache looks whether others need it.
+	trimEvery = 500 * time.Millisecond
 )
 
 // active is a task that runs here.
@@ -100,7 +103,7 @@ func (r *role) activate(s start) (*active, error) {
 		a.closeCursors()
 		return nil, err
 	}
-	r.enter(phaseRunning)
+	r.enter(status.Running)
 	r.running.Store(a)
 	r.epoch.add(a)
 	return a, nil
@@ -133,8 +136,10 @@ func (a *active) loop() error {
 		if a.ending != nil && a.task.Done() && !a.atEnd.Swap(true) {
 			loop.Signal(a.epoch.wake)
 		}
-		a.task.Trim()
 		until, reason := a.task.Wait()
+		if again := time.Now().Add(trimEvery); a.task.Trim() && (until.IsZero() || until.After(again)) {
+			until = again
+		}
 		a.await(reason)
 		if timer.Stop(); !until.IsZero() {
 			timer.Reset(time.Until(until))
