@@ -66,6 +66,7 @@ type Cursor struct {
 	queued       int
 	fullSince    time.Time
 	missingSince time.Time
+	failingSince time.Time
 	ends         Ends
 	passedOver   bool // the last request left it out for another's sake, or brought it nothing of what there is
 	err          error
@@ -141,6 +142,14 @@ func (c *Cursor) fail(err error) {
 	c.err = err
 	c.news.Store(true)
 	loop.Signal(c.wake)
+}
+
+func (c *Cursor) setBack(err error) {
+	if tell := c.fetcher.opts.Setback; c.failingSince.IsZero() {
+		c.failingSince = time.Now()
+	} else if tell != nil && time.Since(c.failingSince) > setbackAfter {
+		tell(fmt.Errorf("reading %s: %w", c.partition, err))
+	}
 }
 
 func (c *Cursor) finished() bool { return c.closed || c.err != nil }

@@ -20,6 +20,11 @@ const (
 	// missingGrace is how long brokers must deny a topic before it counts as gone: news of a new one spreads slowly.
 	missingGrace = 3 * time.Second
 	routePause   = 50 * time.Millisecond
+	// leadersEvery is how often every leader is looked up again. One that is cut off from its cluster does not learn
+	// that it was deposed, and goes on answering without an error and without records.
+	leadersEvery = 4 * time.Second
+	// setbackAfter is how long a partition may answer with a passing error before anyone hears of it.
+	setbackAfter = time.Second
 )
 
 // Options tune a Fetcher. The zero value works.
@@ -28,6 +33,8 @@ type Options struct {
 	Budget int
 	// Pace is the least time between two requests to a broker, unless a backlog is being read.
 	Pace time.Duration
+	// Setback, if set, hears of an error that keeps coming and is retried. It must not call the Fetcher.
+	Setback func(error)
 }
 
 // Fetcher keeps one request in flight per broker, for all of its cursors.
@@ -103,28 +110,39 @@ func (f *Fetcher) reroute(c *Cursor) {
 	loop.Signal(f.lost)
 }
 
-// route finds leaders for the cursors that have none.
+// route finds leaders for the cursors that have none, and now and then for all.
 func (f *Fetcher) route() {
+	ticker := time.NewTicker(leadersEvery)
+	defer ticker.Stop()
 	for {
+		all := false
 		select {
 		case <-f.ctx.Done():
 			return
 		case <-f.lost:
+		case <-ticker.C:
+			all = true
 		}
-		if req := f.metadataRequest(); len(req.Topics) > 0 {
+		if req := f.metadataRequest(all); len(req.Topics) > 0 {
 			resp, err := req.RequestWith(f.ctx, f.client)
-			f.learn(resp, err)
-			loop.Sleep(f.ctx, routePause)
+			if f.learn(resp, err); !all {
+				loop.Sleep(f.ctx, routePause)
+			}
 		}
 	}
 }
 
-func (f *Fetcher) metadataRequest() *kmsg.MetadataRequest {
+func (f *Fetcher) metadataRequest(all bool) *kmsg.MetadataRequest {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	req := kmsg.NewPtrMetadataRequest()
-	asked := kadm.TopicsSet{}
-	for _, c := range f.unrouted {
+	asked, cursors := kadm.TopicsSet{}, f.unrouted
+	if all {
+		for _, l := range f.lanes {
+			cursors = slices.Concat(cursors, l.cursors)
+		}
+	}
+	for _, c := range cursors {
 		asked.Add(c.partition.Topic)
 	}
 	for _, name := range asked.Topics() {
@@ -141,10 +159,15 @@ func (f *Fetcher) learn(resp *kmsg.MetadataResponse, err error) {
 		for i, t := range resp.Topics {
 			topics[*t.Topic] = &resp.Topics[i]
 			for _, p := range t.Partitions {
-				if p.Leader >= 0 {
-					f.leaders[Partition{*t.Topic, t.TopicID, p.Partition}] = leader{p.Leader, p.LeaderEpoch}
+				// The answer may come from the very broker that is out of date.
+				partition := Partition{*t.Topic, t.TopicID, p.Partition}
+				if old, known := f.leaders[partition]; p.Leader >= 0 && (!known || p.LeaderEpoch >= old.epoch) {
+					f.leaders[partition] = leader{p.Leader, p.LeaderEpoch}
 				}
 			}
+		}
+		for _, l := range f.lanes {
+			l.doubted = true
 		}
 	}
 	f.unrouted = slices.DeleteFunc(f.unrouted, func(c *Cursor) bool {

@@ -205,6 +205,33 @@ func TestPassingFailuresLoseAndRepeatNothing(t *testing.T) {
 	}
 }
 
+func TestLastingFailureIsReported(t *testing.T) {
+	setbacks := make(chan error, 1000)
+	b := newBench(t, fetch.Options{Setback: func(err error) { setbacks <- err }})
+	b.proxy.Inject(proxy.Rule{Key: kmsg.Fetch, Count: proxy.Always, Action: proxy.FailReply(kerr.UnknownServerError)})
+	b.open(0, 0)
+	if err := kafkatest.Receive(t, "a setback", setbacks); !errors.Is(err, kerr.UnknownServerError) {
+		t.Errorf("heard of %v", err)
+	}
+}
+
+func TestNewLeaderIsFoundAlthoughTheOldOneReportsNoError(t *testing.T) {
+	const epoch = 77
+	b := newBench(t, fetch.Options{})
+	b.open(0, 0).reach(0, 0, 0)
+	followed := b.proxy.Inject(proxy.Rule{Key: kmsg.Fetch, Match: func(r kmsg.Request) bool {
+		return r.(*kmsg.FetchRequest).Topics[0].Partitions[0].CurrentLeaderEpoch == epoch
+	}})
+	b.proxy.Inject(proxy.Rule{Key: kmsg.Metadata, Count: proxy.Always, Action: proxy.Rewrite(func(r kmsg.Response) {
+		for _, topic := range r.(*kmsg.MetadataResponse).Topics {
+			for i := range topic.Partitions {
+				topic.Partitions[i].LeaderEpoch = epoch
+			}
+		}
+	})})
+	kafkatest.Receive(t, "a request to the new leader", followed.Struck())
+}
+
 func TestEndsAgeWhileTheBrokerIsOutOfReach(t *testing.T) {
 	b := newBench(t, fetch.Options{})
 	r := b.open(0, 0)
@@ -233,6 +260,11 @@ func TestCursorThatCannotGoOnFails(t *testing.T) {
 	t.Parallel()
 	t.Run("an offset out of range", func(t *testing.T) {
 		expectError(newBench(t, fetch.Options{}).open(0, 5), kerr.OffsetOutOfRange)
+	})
+	t.Run("a damaged log", func(t *testing.T) {
+		b := newBench(t, fetch.Options{})
+		b.proxy.Inject(proxy.Rule{Key: kmsg.Fetch, Action: proxy.FailReply(kerr.CorruptMessage)})
+		expectError(b.open(0, 0), fetch.ErrUnreadable)
 	})
 	t.Run("a re-created topic", func(t *testing.T) {
 		b := newBench(t, fetch.Options{})

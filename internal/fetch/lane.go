@@ -36,11 +36,12 @@ type lane struct {
 	cursors   []*Cursor          // in the order in which they are asked for: those left waiting go first
 	interrupt context.CancelFunc // ends the request in flight
 	throttled bool               // the last request left a cursor out, or was cut by the budget
+	doubted   bool               // leaders were looked up since the last request
 	failures  int                // each halves the next requests, in case the link was too slow for them
 }
 
-// round is one request and the cursors that it serves.
-type round struct {
+// poll is one request and the cursors that it serves.
+type poll struct {
 	request *kmsg.FetchRequest
 	cursors map[Partition]*Cursor
 	sent    time.Time
@@ -106,11 +107,11 @@ func (l *lane) awaitRoom() {
 	}
 }
 
-func (l *lane) plan(cancel context.CancelFunc) round {
+func (l *lane) plan(cancel context.CancelFunc) poll {
 	f := l.fetcher
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	r := round{request: kmsg.NewPtrFetchRequest(), cursors: make(map[Partition]*Cursor, len(l.cursors)), sent: time.Now()}
+	r := poll{request: kmsg.NewPtrFetchRequest(), cursors: make(map[Partition]*Cursor, len(l.cursors)), sent: time.Now()}
 	req := r.request
 	req.IsolationLevel, req.MinBytes, req.SessionEpoch = 1, 1, -1
 	req.MaxBytes = int32(max(trickleBytes, min(requestBytes>>l.failures, int64(f.opts.Budget)-f.held.Load())))
@@ -118,6 +119,9 @@ func (l *lane) plan(cancel context.CancelFunc) round {
 	wait := longWait
 	l.throttled = false
 	l.cursors = slices.DeleteFunc(l.cursors, (*Cursor).finished)
+	if l.doubted {
+		l.followLeaders()
+	}
 	for _, c := range l.cursors {
 		if c.ends.At.IsZero() {
 			wait = 0 // Its reader is waiting to learn the ends.
@@ -141,6 +145,17 @@ func (l *lane) plan(cancel context.CancelFunc) round {
 	return r
 }
 
+// followLeaders hands on the cursors whose partitions have a newer leader. No request may be in flight.
+func (l *lane) followLeaders() {
+	f, cursors := l.fetcher, l.cursors
+	l.cursors, l.doubted = nil, false
+	for _, c := range cursors {
+		if to, known := f.leaders[c.partition]; !known || to.epoch <= c.leaderEpoch || !f.place(c) {
+			l.cursors = append(l.cursors, c)
+		}
+	}
+}
+
 func ask(req *kmsg.FetchRequest, c *Cursor) {
 	if n := len(req.Topics); n == 0 || req.Topics[n-1].TopicID != c.partition.TopicID {
 		req.Topics = append(req.Topics, kmsg.FetchRequestTopic{Topic: c.partition.Topic, TopicID: c.partition.TopicID})
@@ -152,7 +167,7 @@ func ask(req *kmsg.FetchRequest, c *Cursor) {
 }
 
 // deliver hands a reply to its cursors and returns the bytes that it held.
-func (l *lane) deliver(r round, resp *kmsg.FetchResponse) (total int) {
+func (l *lane) deliver(r poll, resp *kmsg.FetchResponse) (total int) {
 	names := map[[16]byte]string{}
 	for _, t := range r.request.Topics {
 		names[t.TopicID] = t.Topic
@@ -189,8 +204,11 @@ func (l *lane) deliver(r round, resp *kmsg.FetchResponse) (total int) {
 			case c == nil || c.closed:
 			case err == nil:
 				c.passedOver = !c.accept(p, at) && c.offset < c.ends.Stable
+			case errors.Is(err, kerr.CorruptMessage): // kerr calls it retriable, which holds for producing.
+				c.fail(fmt.Errorf("%w at offset %d: %w", ErrUnreadable, c.offset, err))
 			case kerr.IsRetriable(err), errors.Is(err, kerr.UnknownServerError):
 				moved[c] = true
+				c.setBack(err)
 				f.reroute(c)
 			default:
 				c.fail(err)
@@ -219,6 +237,7 @@ func (l *lane) takeTurns() {
 func (c *Cursor) accept(p *kmsg.FetchResponseTopicPartition, at time.Time) bool {
 	batches, offset, err := wholeBatches(p.RecordBatches, c.offset)
 	changed := c.ends.At.IsZero() || c.ends.Stable != p.LastStableOffset || c.ends.High != p.HighWatermark
+	c.failingSince = time.Time{}
 	c.ends = Ends{Stable: p.LastStableOffset, High: p.HighWatermark, At: at}
 	if len(batches) > 0 {
 		c.offset, c.fullSince = offset, at
