@@ -28,9 +28,9 @@ func (t *Table[K, V]) TTL(clock Clock, d time.Duration) *Table[K, V] {
 		return t
 	}
 	e := &expiry{table: t.spec, clock: clock, ttl: d.Milliseconds()}
-	t.spec.Shape, t.spec.Head = "table expiring by "+clock.String(), task.TimeSize
+	t.spec.Shape = "table expiring by " + clock.String()
 	e.queue = t.in.job.Queue(t.in.job.Table(t.in.spec, t.spec.Name, "expiry", "queue"), clock == WallClock, 0, e.sweeper)
-	t.expiry = e
+	t.expiry, t.spec.Expiry = e, e.queue
 	return t
 }
 

@@ -137,6 +137,20 @@ func TestAWorkersOwnLateJoinIsNoTwin(t *testing.T) {
 	f.finish()
 }
 
+func TestAJoinThatOutlivesItsConnectionIsNoTwin(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, kafkatest.Start(t), ledgerJob, 2)
+	link := f.cluster.Proxy()
+	join := link.Inject(proxy.Rule{Key: kmsg.JoinGroup, Action: proxy.DropRequest()})
+	w := f.add("--brokers", link.Addr())
+	f.awaitBalance()
+	_, err := join.Replay(f.cluster.Context())
+	must(t, err)
+	w.AwaitLog("lost its seat")
+	f.fill()
+	f.finish()
+}
+
 func TestAThawedWorkerDoesNotPurgeARecreatedTopic(t *testing.T) {
 	t.Parallel()
 	f := newTwoStages(t, kafkatest.Start(t))

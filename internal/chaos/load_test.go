@@ -35,7 +35,11 @@ type load struct {
 	first    int64          // the steady feed's first payment
 	began    time.Time      // and when that was due; zero while there is no feed
 	longest  time.Duration  // from when a payment was due until its output was read
+	noted    time.Time      // when the last payment was due whose wait was logged
 }
+
+// longWait is the wait from which a payment is logged, so that it can be set beside the faults.
+const longWait = 15 * time.Second
 
 func newLoad(t *testing.T, c *kafkatest.Cluster, partitions int) *load {
 	// The default timeouts would add many seconds of the test's own to each wait for a silent broker.
@@ -73,7 +77,13 @@ func (l *load) observe(r *kgo.Record) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !l.began.IsZero() && n >= l.first {
-		l.longest = max(l.longest, time.Since(l.began)-time.Duration(n-l.first)*time.Second/perSecond)
+		due := l.began.Add(time.Duration(n-l.first) * time.Second / perSecond)
+		wait := time.Since(due)
+		if l.longest = max(l.longest, wait); wait > longWait && due.Sub(l.noted) > longWait {
+			l.noted = due
+			l.t.Logf("%s a payment of partition %d was due, which was sealed after %v and read after %v",
+				due.Format("15:04:05.000"), r.Partition, r.Timestamp.Sub(due).Round(time.Second), wait.Round(time.Second))
+		}
 	}
 	for l.ahead[n] = true; l.ahead[l.answered]; l.answered++ {
 		delete(l.ahead, l.answered)

@@ -13,6 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/lockstep-streams/lockstep/internal/loop"
 )
 
 // warnEvery is the least time between two log lines about failed requests.
@@ -42,8 +44,19 @@ type Member struct {
 	changed chan struct{}
 }
 
+// JoinOnce keeps a client from sending a join again by itself. The member must know of every join that got no
+// answer, since that one may yet arrive and take its seat.
+func JoinOnce() kgo.Opt {
+	return kgo.RetryTimeoutFn(func(key int16) time.Duration {
+		if kmsg.Key(key) == kmsg.JoinGroup {
+			return time.Nanosecond // Zero would mean no limit.
+		}
+		return 30 * time.Second
+	})
+}
+
 // NewMember returns a member that joins when it is run. The client must be the member's own, so that heartbeats
-// never queue behind other requests.
+// never queue behind other requests, and must have been made with [JoinOnce].
 func NewMember(client *kgo.Client, cfg Config) *Member {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	return &Member{
@@ -154,10 +167,7 @@ func (m *Member) step(event func()) {
 // tell is step for events from outside Run, which must then look for something to do.
 func (m *Member) tell(event func()) {
 	m.step(event)
-	select {
-	case m.wake <- struct{}{}:
-	default:
-	}
+	loop.Signal(m.wake)
 }
 
 // View returns the current view, which is never nil, and a channel that is closed when there is a newer one.

@@ -49,7 +49,7 @@ func newLiveGroup(t testing.TB) *liveGroup {
 }
 
 func (g *liveGroup) client(opts ...kgo.Opt) *kgo.Client {
-	client, err := kgo.NewClient(append(opts, kgo.SeedBrokers(g.brokers...))...)
+	client, err := kgo.NewClient(append(opts, JoinOnce(), kgo.SeedBrokers(g.brokers...))...)
 	if err != nil {
 		g.Fatal(err)
 	}

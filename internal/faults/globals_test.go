@@ -73,3 +73,18 @@ func TestGlobalTableThatMissedDeletedRecordsIsRebuilt(t *testing.T) {
 	a.restart()
 	s.expect("[first]", "[]", "[second]")
 }
+
+func TestGlobalTableThatEndsInAKeylessRecordIsKeptOverARestart(t *testing.T) {
+	s := newScene(t, 1)
+	topic := s.Topic("global", 1)
+	s.Produce(topic, kafkatest.Record("a", "first"), &kgo.Record{Value: []byte("no key")})
+	a := s.start(s.lookupJob(topic))
+	s.looksUp("a", "[first]")
+	a.stop()
+	s.send(topic, "a second")
+	a = a.restart()
+	s.looksUp("a", "[second]")
+	if a.logged("rebuilding") {
+		t.Error("the copy was rebuilt")
+	}
+}

@@ -93,6 +93,20 @@ func TestInternalRecordsOfABackfillCarryThePresentTime(t *testing.T) {
 	}
 }
 
+func TestTimestampThatCannotBeSentFailsItsCall(t *testing.T) {
+	s := newScene(t, 1)
+	s.configure(s.output, "message.timestamp.after.max.ms=9223372036854775807")
+	job, out := processor.NewJob("far"), textTopic(s.output)
+	processor.From(job, textTopic(s.input)).Handle(func(_ context.Context, tx *processor.Tx, r textRecord) error {
+		year, err := time.Parse("2006", r.Value)
+		out.Send(tx, processor.Message[string, string]{Key: r.Key, Value: r.Value, Timestamp: year})
+		return err
+	})
+	s.Produce(s.input, kafkatest.Record("k", "9999"), kafkatest.Record("k", "2200"))
+	s.prepare(job).settingAside().run()
+	s.expect("2200")
+}
+
 func TestTimestampThatTheOutputRefusesFailsItsCall(t *testing.T) {
 	s := newScene(t, 1)
 	s.configure(s.output, "message.timestamp.after.max.ms=3600000")

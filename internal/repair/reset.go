@@ -34,7 +34,7 @@ func (j *Job) Reset(ctx context.Context, request Request, show func(Plan)) error
 	}
 	return j.seated(ctx, func(ctx context.Context, s *seat) error {
 		// A worker that has lost its seat may still commit a transaction whose offsets were accepted before.
-		if _, err := txn.FenceStrangers(ctx, j.client, j.name); err != nil {
+		if _, err := txn.FenceStrangers(ctx, j.client, j.name, txn.Timeout); err != nil {
 			return err
 		}
 		// A batch holds one commit record, which a worker has shown to fit.

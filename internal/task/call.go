@@ -2,7 +2,6 @@ package task
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -201,9 +200,6 @@ func (c *Call) address(topic *Topic, r *Output) error {
 	}
 	return nil
 }
-
-// ErrNoTopic is the error of [Env.Topic] for a topic that does not exist.
-var ErrNoTopic = errors.New("does not exist")
 
 func (c *Call) topic(name string) *Topic {
 	if c.lastTopic != nil && c.lastTopic.Name == name {

@@ -33,17 +33,21 @@ type Topic struct {
 
 func (t *Topic) checkSize(size int) error {
 	if size+batchOverhead > t.MaxBytes {
-		return fmt.Errorf("%d bytes is more than the %d that topic %s takes (max.message.bytes)", size, max(0, t.MaxBytes-batchOverhead), t.Name)
+		return fmt.Errorf("%d bytes is more than the %d that topic %s takes (max.message.bytes, segment.bytes)", size, max(0, t.MaxBytes-batchOverhead), t.Name)
 	}
 	return nil
 }
 
-// timestampMargin allows for the time between a call and its commit.
-const timestampMargin = 30_000
+const (
+	// timestampMargin allows for the time between a call and its commit.
+	timestampMargin = 30_000
+	// lastTimestamp is in 2262. kgo counts in nanoseconds, and would send a later one wrapped around.
+	lastTimestamp = math.MaxInt64 / int64(time.Millisecond)
+)
 
 func (t *Topic) checkTimestamp(at int64, now time.Time) error {
 	age := now.UnixMilli() - at
-	if at < 0 || -age > t.MaxAfter || age > t.MaxBefore-min(timestampMargin, t.MaxBefore/2) {
+	if at < 0 || at > lastTimestamp || -age > t.MaxAfter || age > t.MaxBefore-min(timestampMargin, t.MaxBefore/2) {
 		return fmt.Errorf("topic %s does not take the timestamp %s (message.timestamp.before.max.ms, message.timestamp.after.max.ms)", t.Name, formatTime(at))
 	}
 	return nil

@@ -103,7 +103,7 @@ type Table struct {
 	Name    string
 	Owner   string // the name that the user gave to what the table is part of
 	Shape   string // how its bytes are to be read; a release that changes it is refused
-	Head    int    // the bytes of Lockstep's own, such as a time of expiry, with which each value starts
+	Expiry  *Queue // if entries expire; each value then starts with the time at which it does
 	Exposed bool
 }
 

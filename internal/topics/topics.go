@@ -41,7 +41,9 @@ func (t Info) Number(setting string, fallback int64) int64 {
 }
 
 // MaxBytes is the largest batch that the topic takes.
-func (t Info) MaxBytes() int { return int(t.Number("max.message.bytes", 1<<20)) }
+func (t Info) MaxBytes() int {
+	return int(min(t.Number("max.message.bytes", 1<<20), t.Number("segment.bytes", math.MaxInt64)))
+}
 
 // Compacted reports whether the topic keeps only each key's last record.
 func (t Info) Compacted() bool { return strings.Contains(t.Settings["cleanup.policy"], "compact") }

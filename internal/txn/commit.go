@@ -101,26 +101,13 @@ func (p *Producer) epoch(ctx context.Context) (e epoch, err error) {
 	return e, err
 }
 
-// RecordError is a record that the brokers did not take.
-type RecordError struct {
-	Topic     string
-	Partition int32
-	Err       error
-}
-
-func (e *RecordError) Error() string {
-	return fmt.Sprintf("writing to %s[%d]: %v", e.Topic, e.Partition, e.Err)
-}
-
-func (e *RecordError) Unwrap() error { return e.Err }
-
 // produce counts the promises itself, since Flush does not wait for that of a record which failed before it was buffered.
 func (p *Producer) produce(ctx context.Context, records []kgo.Record) error {
 	var failed error
 	left, done := len(records), make(chan struct{})
 	promise := func(r *kgo.Record, err error) { // kgo calls one promise at a time.
 		if err != nil && failed == nil {
-			failed = &RecordError{r.Topic, r.Partition, err}
+			failed = fmt.Errorf("writing to %s[%d]: %w", r.Topic, r.Partition, err)
 		}
 		if left--; left == 0 {
 			close(done)

@@ -232,12 +232,12 @@ func TestOnlyStrangersToTheGroupAreFenced(t *testing.T) {
 		_, endForeign := b.Begin(b.Topic("foreign", 1), kafkatest.Record("k", "v"))
 		tx := b.transaction(1, "a")
 		tx.Verify = func() error {
-			if fenced, err := txn.FenceStrangers(b.Context(), b.Client, b.group); err != nil || len(fenced) > 0 {
+			if fenced, err := txn.FenceStrangers(b.Context(), b.Client, b.group, txn.Timeout); err != nil || len(fenced) > 0 {
 				t.Errorf("while it is a member: fenced %q, %v", fenced, err)
 			}
 			_, err := b.Admin.LeaveGroup(b.Context(), kadm.LeaveGroup(b.group).InstanceIDs(instance))
 			b.must(err)
-			if fenced, err := txn.FenceStrangers(b.Context(), b.Client, b.group); err != nil || !slices.Equal(fenced, []string{txn.ID(b.group, instance)}) {
+			if fenced, err := txn.FenceStrangers(b.Context(), b.Client, b.group, txn.Timeout); err != nil || !slices.Equal(fenced, []string{txn.ID(b.group, instance)}) {
 				t.Errorf("once it has left: fenced %q, %v", fenced, err)
 			}
 			return nil

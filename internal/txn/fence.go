@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -31,11 +32,14 @@ func Fence(ctx context.Context, client *kgo.Client, id string) error {
 }
 
 // FenceStrangers fences each of a job's open transactions whose instance is not a member of its group, and returns their ids.
-func FenceStrangers(ctx context.Context, client *kgo.Client, job string) (fenced []string, err error) {
+// If some broker has not listed its transactions within patience, it deals with those of the others and then fails.
+func FenceStrangers(ctx context.Context, client *kgo.Client, job string, patience time.Duration) (fenced []string, err error) {
 	admin := kadm.NewClient(client)
-	open, err := admin.ListTransactions(ctx, nil, []string{"Ongoing"})
-	if err != nil {
-		return nil, fmt.Errorf("listing open transactions: %w", err)
+	listing, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	open, incomplete := admin.ListTransactions(listing, nil, []string{"Ongoing"})
+	if incomplete != nil {
+		incomplete = fmt.Errorf("listing open transactions: %w", incomplete)
 	}
 	strangers := map[string]bool{}
 	for id := range open {
@@ -44,7 +48,7 @@ func FenceStrangers(ctx context.Context, client *kgo.Client, job string) (fenced
 		}
 	}
 	if len(strangers) == 0 {
-		return nil, nil
+		return nil, incomplete
 	}
 	// The members are read second, so that one who has only just joined is among them.
 	groups, err := admin.DescribeGroups(ctx, job)
@@ -65,5 +69,5 @@ func FenceStrangers(ctx context.Context, client *kgo.Client, job string) (fenced
 		}
 		fenced = append(fenced, id)
 	}
-	return fenced, nil
+	return fenced, incomplete
 }

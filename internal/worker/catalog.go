@@ -31,8 +31,13 @@ func limitsOf(info topics.Info) *task.Topic {
 		MaxBefore: math.MaxInt64, MaxAfter: math.MaxInt64,
 	}
 	if info.Settings["message.timestamp.type"] != "LogAppendTime" {
-		t.MaxBefore = info.Number("message.timestamp.before.max.ms", math.MaxInt64)
-		t.MaxAfter = info.Number("message.timestamp.after.max.ms", math.MaxInt64)
+		limit := func(setting string) int64 {
+			if ms := info.Number(setting, math.MaxInt64); ms != math.MaxInt64 {
+				return ms
+			}
+			return info.Number("message.timestamp.difference.max.ms", math.MaxInt64) // Kafka 3 falls back on it.
+		}
+		t.MaxBefore, t.MaxAfter = limit("message.timestamp.before.max.ms"), limit("message.timestamp.after.max.ms")
 	}
 	t.Partitions.Store(info.Partitions)
 	return t

@@ -88,12 +88,13 @@ func (c Config) check() error {
 	return nil
 }
 
-// budget divides --memory. What is left over is the collector's headroom.
+// budget divides --memory. The parts are limits, and they are not all reached at once: a worker that restores
+// has not filled its cache.
 type budget struct {
 	pebble   int // memtables and block cache
 	cache    int // table entries
 	finished int // work that awaits a commit; as much again may be in the open transaction
-	fetched  int // input read ahead; half as much again for each of restores and standbys
+	fetched  int // input read ahead; as much again for restores, and half for standbys
 	restore  int // the buffer of each large restore
 	globals  int // cached entries of global tables
 }

@@ -221,7 +221,7 @@ func (f *follower) pull(ctx context.Context, buffer int) (more bool, err error) 
 		case record == nil:
 			more = false
 		case record.Offset < f.at.Next:
-			if state.MarkOf(record.Offset, record.Key, record.Value) != *f.at.Last {
+			if !f.ignores(record) && state.MarkOf(record.Offset, record.Key, record.Value) != *f.at.Last {
 				return false, errDiverged
 			}
 		case applied == 0 && f.tooOld():
@@ -241,8 +241,10 @@ func (f *follower) pull(ctx context.Context, buffer int) (more bool, err error) 
 	return more, err
 }
 
+func (f *follower) ignores(record *fetch.Record) bool { return f.table != "" && record.Key == nil }
+
 func (f *follower) apply(record *fetch.Record) error {
-	if f.table != "" && record.Key == nil {
+	if f.ignores(record) {
 		f.trouble.note("a global table's topic has records without a key, which are ignored", "topic", f.topic.Name)
 		return nil
 	}

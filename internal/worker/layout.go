@@ -148,7 +148,7 @@ func (w *worker) checkUsersTopics(l *layout) error {
 }
 
 func missingTopic(role, name string) error {
-	return refuse("%s topic %s %w: create it, for example with `lockstep topics create %[2]s`", role, name, task.ErrNoTopic)
+	return refuse("%s topic %s does not exist: create it, for example with `lockstep topics create %[2]s`", role, name)
 }
 
 // layStage works out a stage's partition count: that of the user's topics or else, since it may not change, that of

@@ -6,9 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"github.com/lockstep-streams/lockstep/internal/coordinator"
 	"github.com/lockstep-streams/lockstep/internal/loop"
 	"github.com/lockstep-streams/lockstep/internal/queryapi"
@@ -53,38 +50,17 @@ func (q *queries) read(ctx context.Context, w *worker, req queryapi.Request) (pa
 
 // fetchCommitNumbers does not ask for stable offsets: a transaction that is still open has not committed.
 func (w *worker) fetchCommitNumbers(ctx context.Context, stage *task.Stage) (commitNumbers, error) {
-	input := w.layout.Load().stages[stage.Name].inputs[0]
-	topic := kmsg.OffsetFetchRequestGroupTopic{Topic: input.Name, TopicID: input.ID}
-	for p := range input.Partitions {
-		topic.Partitions = append(topic.Partitions, p)
+	inputs := w.layout.Load().stages[stage.Name].inputs[:1]
+	partitions := make([]int32, inputs[0].Partitions)
+	for i := range partitions {
+		partitions[i] = int32(i)
 	}
-	group := kmsg.NewOffsetFetchRequestGroup()
-	group.Group, group.Topics = w.config.Job, []kmsg.OffsetFetchRequestGroupTopic{topic}
-	req := kmsg.NewPtrOffsetFetchRequest()
-	req.Groups = []kmsg.OffsetFetchRequestGroup{group}
-	resp, err := req.RequestWith(ctx, w.client)
-	if err != nil {
-		return nil, err
-	}
+	offsets, err := w.fetchOffsets(ctx, inputs, partitions, false)
 	numbers := commitNumbers{}
-	for _, g := range resp.Groups {
-		if err := kerr.ErrorForCode(g.ErrorCode); err != nil {
-			return nil, err
-		}
-		for _, t := range g.Topics {
-			for _, p := range t.Partitions {
-				offsets := map[string]groupOffset{}
-				if err := noteOffset(offsets, input.Name, p); err != nil {
-					return nil, err
-				}
-				numbers[p.Partition] = offsets[input.Name].number
-			}
-		}
+	for partition, byTopic := range offsets {
+		numbers[partition] = byTopic[inputs[0].Name].number
 	}
-	if len(numbers) != len(topic.Partitions) {
-		return nil, fmt.Errorf("the broker answered for %d of %d offsets", len(numbers), len(topic.Partitions))
-	}
-	return numbers, nil
+	return numbers, err
 }
 
 // readable returns the copy from which this worker may answer for a task, or nil.
@@ -110,7 +86,6 @@ type tableReader struct {
 	copy      *state.Copy
 	table     *task.Table
 	partition int32
-	expiring  bool
 	now       int64 // on the clock by which entries expire
 }
 
@@ -138,13 +113,11 @@ func (w *worker) openReader(ctx context.Context, table *task.Table, partition in
 
 func newTableReader(held *state.Copy, table *task.Table, partition int32, last state.Commit) *tableReader {
 	r := &tableReader{copy: held, table: table, partition: partition, now: task.Never}
-	queues := table.Stage.Queues
-	i := slices.IndexFunc(queues, func(q *task.Queue) bool { return q.Name == table.Name+"/expiry" })
-	switch r.expiring = i >= 0; {
-	case r.expiring && queues[i].Wall:
+	switch q := table.Expiry; {
+	case q != nil && q.Wall:
 		r.now = time.Now().UnixMilli()
-	case r.expiring && last.Watermark != nil:
-		r.now = *last.Watermark - queues[i].Delay
+	case q != nil && last.Watermark != nil:
+		r.now = *last.Watermark - q.Delay
 	}
 	return r
 }
@@ -191,7 +164,7 @@ func (r *tableReader) scan(ctx context.Context, from, to []byte, limit int) (own
 }
 
 func (r *tableReader) appendLive(entries []queryapi.Entry, pair state.Pair) []queryapi.Entry {
-	if r.expiring {
+	if r.table.Expiry != nil {
 		if len(pair.Value) < task.TimeSize || task.ReadTime(pair.Value) <= r.now {
 			return entries
 		}

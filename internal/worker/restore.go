@@ -9,6 +9,7 @@ import (
 	"github.com/lockstep-streams/lockstep/internal/fetch"
 	"github.com/lockstep-streams/lockstep/internal/loop"
 	"github.com/lockstep-streams/lockstep/internal/state"
+	"github.com/lockstep-streams/lockstep/internal/status"
 	"github.com/lockstep-streams/lockstep/internal/topics"
 )
 
@@ -44,9 +45,9 @@ func (r *role) restoreCopy() (*state.Copy, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.enter(phaseRestoring)
+	r.enter(status.Restoring)
 	f := r.follower(b)
-	f.fetcher, f.turns, f.blocked = r.restores, r.restoreTurns, r.fenceStrangers
+	f.fetcher, f.turns, f.blocked = r.restores, r.restoreTurns, r.hasten
 	if tail, err := r.restoreTail(*f); tail != nil || err != nil {
 		return tail, err
 	}
@@ -139,7 +140,7 @@ func (r *role) standBy() error {
 }
 
 func (r *role) followChangelog(b bounds) error {
-	r.enter(phaseStandby)
+	r.enter(status.Standby)
 	f := r.follower(b)
 	f.fetcher, f.turns = r.standbys, r.standbyTurns
 	defer f.close()

@@ -10,6 +10,7 @@ import (
 	"github.com/lockstep-streams/lockstep/internal/conn"
 	"github.com/lockstep-streams/lockstep/internal/coordinator"
 	"github.com/lockstep-streams/lockstep/internal/loop"
+	"github.com/lockstep-streams/lockstep/internal/status"
 )
 
 // duty is what a worker is to do for one task. Without a tenure it is to follow the changelog.
@@ -19,16 +20,6 @@ type duty struct {
 	tenure coordinator.Tenure
 	epoch  *epoch
 }
-
-// phase is what a role is doing.
-type phase string
-
-const (
-	phaseStarting  phase = "starting"
-	phaseRestoring phase = "restoring"
-	phaseRunning   phase = "running"
-	phaseStandby   phase = "standby"
-)
 
 // patienceBeforeLog is how long a task waits for something before the log says so.
 const patienceBeforeLog = 2 * time.Second
@@ -53,7 +44,7 @@ type role struct {
 	running  atomic.Pointer[active]
 
 	mu           sync.Mutex
-	phase        phase
+	phase        string // one of the states of a status.Task
 	waiting      string
 	waitingSince time.Time
 	restore      restoreProgress
@@ -62,7 +53,7 @@ type role struct {
 }
 
 func (s *supervisor) startRole(id coordinator.TaskID, d duty, previous *role) *role {
-	r := &role{worker: s.worker, duty: d, id: id, log: s.log.With("task", id.String()), phase: phaseStarting, settled: make(chan struct{}), ended: make(chan struct{})}
+	r := &role{worker: s.worker, duty: d, id: id, log: s.log.With("task", id.String()), phase: status.Starting, settled: make(chan struct{}), ended: make(chan struct{})}
 	parent := context.Background()
 	if d.epoch != nil {
 		parent = d.epoch.ctx
@@ -120,10 +111,10 @@ func (r *role) has(event chan struct{}) bool {
 	}
 }
 
-func (r *role) enter(p phase) {
+func (r *role) enter(phase string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.phase, r.waiting = p, ""
+	r.phase, r.waiting = phase, ""
 }
 
 // await says what the role waits for. An empty reason is nothing.

@@ -94,7 +94,7 @@ func (m *monitor) task(r *role, now time.Time) status.Task {
 func (r *role) phaseAccount(now time.Time) status.Task {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	t := status.Task{Stage: r.id.Stage, Partition: r.id.Partition, State: string(r.phase), Warm: r.warm.Load(), Waiting: r.waiting}
+	t := status.Task{Stage: r.id.Stage, Partition: r.id.Partition, State: r.phase, Warm: r.warm.Load(), Waiting: r.waiting}
 	if r.tenure == 0 {
 		t.State = status.Standby // Even while it starts, so that nobody takes it for the owner.
 	}
@@ -104,7 +104,7 @@ func (r *role) phaseAccount(now time.Time) status.Task {
 	if t.Waiting != "" {
 		t.WaitingSeconds = max(0, now.Sub(r.waitingSince).Seconds())
 	}
-	if r.phase != phaseRunning {
+	if r.phase != status.Running {
 		t.Restored, t.RestoreLag, t.RestoreSeconds = r.restore.at-r.restore.from, max(0, r.restore.to-r.restore.at), r.restore.left(now).Seconds()
 	}
 	return t

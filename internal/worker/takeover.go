@@ -7,13 +7,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"github.com/lockstep-streams/lockstep/internal/loop"
 	"github.com/lockstep-streams/lockstep/internal/state"
 	"github.com/lockstep-streams/lockstep/internal/task"
 	"github.com/lockstep-streams/lockstep/internal/topics"
+	"github.com/lockstep-streams/lockstep/internal/txn"
 )
 
 // start is where a task that was taken over begins.
@@ -23,17 +21,8 @@ type start struct {
 	restate bool         // Kafka does not hold exactly this
 }
 
-// groupOffset is a committed offset.
-type groupOffset struct {
-	offset int64
-	number uint64 // the commit that wrote it; zero if Lockstep did not
-}
-
-var (
-	errPending = errors.New("an open transaction holds its offsets")
-	// errLostTail gets no second look, by which time the input may have grown past the offset again.
-	errLostTail = errors.New("has lost records")
-)
+// errLostTail gets no second look, by which time the input may have grown past the offset again.
+var errLostTail = errors.New("has lost records")
 
 // takeOver brings the local copy up to the task's last commit. A refusal counts only if a second look finds the
 // same: a worker that has lost the task without knowing sees its successor's commits land between its reads.
@@ -85,16 +74,25 @@ func (r *role) tryTakeOver() (s start, err error) {
 
 // stableOffsets returns the task's committed offsets, once no transaction can change them.
 func (r *role) stableOffsets(inputs []topics.Info) (map[string]groupOffset, error) {
+	fetch := func() (map[string]groupOffset, error) {
+		offsets, err := r.fetchOffsets(r.ctx, inputs, []int32{r.id.Partition}, true)
+		return offsets[r.id.Partition], err
+	}
 	asked := time.Now()
-	offsets, err := r.fetchOffsets(inputs)
-	// Deleting a group deletes its pending offsets too, so finding none does not show that nobody is about to commit.
-	if errors.Is(err, errPending) || err == nil && !vouched(offsets) {
-		if err := r.fenceStrangers(r.ctx, asked); err != nil {
+	switch offsets, err := fetch(); {
+	case errors.Is(err, errPending):
+		if err := r.hasten(r.ctx, asked); err != nil {
 			return nil, err
 		}
-		return r.fetchOffsets(inputs)
+	case err == nil && !vouched(offsets):
+		// Deleting a group deletes its pending offsets too, so finding none does not show that nobody is about to commit.
+		if err := r.fenceStrangers(r.ctx, asked, txn.Timeout); err != nil {
+			return nil, err
+		}
+	default:
+		return offsets, err
 	}
-	return offsets, err
+	return fetch()
 }
 
 func vouched(offsets map[string]groupOffset) bool {
@@ -104,59 +102,6 @@ func vouched(offsets map[string]groupOffset) bool {
 		}
 	}
 	return false
-}
-
-// fetchOffsets names its partitions: a request for all of them misses a first commit that is pending.
-func (r *role) fetchOffsets(inputs []topics.Info) (map[string]groupOffset, error) {
-	group := kmsg.NewOffsetFetchRequestGroup()
-	group.Group = r.config.Job
-	for _, in := range inputs {
-		group.Topics = append(group.Topics, kmsg.OffsetFetchRequestGroupTopic{Topic: in.Name, TopicID: in.ID, Partitions: []int32{r.id.Partition}})
-	}
-	req := kmsg.NewPtrOffsetFetchRequest()
-	req.RequireStable, req.Groups = true, []kmsg.OffsetFetchRequestGroup{group}
-	resp, err := req.RequestWith(r.ctx, r.client)
-	if err != nil {
-		return nil, fmt.Errorf("reading its offsets: %w", err)
-	}
-	offsets, answered := map[string]groupOffset{}, 0
-	for _, g := range resp.Groups {
-		if err := kerr.ErrorForCode(g.ErrorCode); err != nil {
-			return nil, fmt.Errorf("reading the offsets of group %s: %w", g.Group, err)
-		}
-		for _, t := range g.Topics {
-			i := slices.IndexFunc(inputs, func(in topics.Info) bool { return in.Name == t.Topic || in.ID == t.TopicID })
-			if i < 0 || len(t.Partitions) != 1 {
-				continue
-			}
-			if err := noteOffset(offsets, inputs[i].Name, t.Partitions[0]); err != nil {
-				return nil, err
-			}
-			answered++
-		}
-	}
-	if answered != len(inputs) {
-		return nil, fmt.Errorf("the broker answered for %d of its %d offsets", answered, len(inputs))
-	}
-	return offsets, nil
-}
-
-func noteOffset(offsets map[string]groupOffset, topic string, p kmsg.OffsetFetchResponseGroupTopicPartition) error {
-	err := kerr.ErrorForCode(p.ErrorCode)
-	if errors.Is(err, kerr.UnstableOffsetCommit) {
-		return errPending
-	}
-	if err == nil && p.Offset >= 0 {
-		o := groupOffset{offset: p.Offset}
-		if p.Metadata != nil {
-			o.number, err = state.ParseOffsetMetadata(*p.Metadata)
-		}
-		offsets[topic] = o
-	}
-	if err != nil {
-		return fmt.Errorf("reading the offset of %s[%d]: %w", topic, p.Partition, err)
-	}
-	return nil
 }
 
 // checkCommit has the changelog's last commit record and the group's offsets vouch for each other.

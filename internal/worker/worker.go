@@ -62,7 +62,7 @@ type worker struct {
 	catalog    *catalog
 	globals    *globals
 	ending     *ending // nil unless the job runs until the end
-	fencer     fencer
+	fencings   *shared[struct{}]
 	committer  *committer
 	supervisor *supervisor
 
@@ -116,7 +116,7 @@ func newProcess(plan *task.Plan, config Config) (*process, error) {
 
 // live runs one worker on the directory's database.
 func (p *process) live(ctx context.Context) (err error) {
-	w := &worker{process: p, restoreTurns: make(chan struct{}, 4), standbyTurns: make(chan struct{}, 1)}
+	w := &worker{process: p, fencings: newShared[struct{}](), restoreTurns: make(chan struct{}, 4), standbyTurns: make(chan struct{}, 1)}
 	w.backlogTurns = make(chan struct{}, runtime.GOMAXPROCS(0))
 	w.refusal, w.stop = context.WithCancelCause(context.Background())
 	defer w.stop(nil)
@@ -128,18 +128,19 @@ func (p *process) live(ctx context.Context) (err error) {
 
 	// Each fetcher and the member get a client of their own, so that no parked request delays another.
 	var clients [5]*kgo.Client
-	for i := range clients {
-		if clients[i], err = kgo.NewClient(p.connect...); err != nil {
+	for i, opts := range [...][]kgo.Opt{p.connect, p.connect, p.connect, p.connect, append(p.connect, coordinator.JoinOnce())} {
+		if clients[i], err = kgo.NewClient(opts...); err != nil {
 			return err
 		}
 		defer clients[i].Close()
 	}
 	w.client = clients[0]
-	w.inputs = fetch.New(clients[1], fetch.Options{Budget: p.budget.fetched, Pace: inputPace})
+	setback := func(err error) { p.trouble.report("a partition cannot be read; retrying", err) }
+	w.inputs = fetch.New(clients[1], fetch.Options{Budget: p.budget.fetched, Pace: inputPace, Setback: setback})
 	defer w.inputs.Close()
-	w.restores = fetch.New(clients[2], fetch.Options{Budget: p.budget.fetched})
+	w.restores = fetch.New(clients[2], fetch.Options{Budget: p.budget.fetched, Setback: setback})
 	defer w.restores.Close()
-	w.standbys = fetch.New(clients[3], fetch.Options{Budget: p.budget.fetched / 2, Pace: standbyPace})
+	w.standbys = fetch.New(clients[3], fetch.Options{Budget: p.budget.fetched / 2, Pace: standbyPace, Setback: setback})
 	defer w.standbys.Close()
 
 	if err := w.prepare(ctx); ctx.Err() != nil {
@@ -171,9 +172,9 @@ func (w *worker) prepare(ctx context.Context) error {
 func (w *worker) run(ctx context.Context) error {
 	background, cancel := context.WithCancel(context.Background())
 	var loops sync.WaitGroup
-	for _, loop := range []func(context.Context) error{w.member.Run, w.committer.run, w.globals.run, w.watchLayout, w.watchPeers, w.ending.run, w.purgeRegularly} {
+	for _, service := range []func(context.Context) error{w.member.Run, w.committer.run, w.globals.run, w.watchLayout, w.watchPeers, w.ending.run, w.purgeRegularly} {
 		loops.Go(func() {
-			if err := loop(background); err != nil && background.Err() == nil {
+			if err := service(background); err != nil && background.Err() == nil {
 				w.stop(err)
 			}
 		})

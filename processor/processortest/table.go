@@ -21,7 +21,10 @@ func Contents[K comparable, V any](d *Driver, table string, keys codec.Codec[K],
 		spec := r.stage.Tables[i]
 		d.must(r.task.Inspect(context.Background(), func(c *task.Call) {
 			c.Scan(spec, nil, nil, func(key, value []byte) bool {
-				contents[decode(d, keys, key)] = decode(d, values, value[spec.Head:])
+				if spec.Expiry != nil {
+					value = value[task.TimeSize:]
+				}
+				contents[decode(d, keys, key)] = decode(d, values, value)
 				return true
 			})
 		}))

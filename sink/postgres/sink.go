@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lockstep-streams/lockstep/internal/conn"
+	"github.com/lockstep-streams/lockstep/internal/coordinator"
 	"github.com/lockstep-streams/lockstep/internal/fetch"
 	"github.com/lockstep-streams/lockstep/internal/names"
 	"github.com/lockstep-streams/lockstep/internal/topics"
@@ -108,6 +109,7 @@ func (s *sink) newClient() (*kgo.Client, error) {
 	}
 	return kgo.NewClient(append([]kgo.Opt{
 		kgo.ClientID("lockstep"), kgo.SeedBrokers(brokers...), kgo.MetadataMinAge(100 * time.Millisecond), kgo.DisableClientMetrics(),
+		coordinator.JoinOnce(),
 	}, s.config.Kafka...)...)
 }
 
