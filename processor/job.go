@@ -40,7 +40,11 @@ func (j *Job) Writes(topics ...interface{ Name() string }) {
 }
 
 // Retire says that this release drops the named input topics, re-keys, tables, timers, windows or joins on purpose.
-// Their state is deleted. Without it, a build that lacks something that an earlier one used is refused.
+// Without it, a build that lacks something that an earlier one used is refused.
+//
+// State in a stage that remains is deleted, and after that the call can go. A stage that goes as a whole, as when
+// its re-key is renamed, takes all of its state with it: a table of the same name in another stage starts empty.
+// Its topics stay until you delete them, and the call is needed until then.
 func (j *Job) Retire(names ...string) { j.builder().Retire(names...) }
 
 // Final says that the inputs are complete. The job runs as with [Config.UntilEnd], and at the end of its inputs event

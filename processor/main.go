@@ -40,7 +40,11 @@ func Main(build func() *Job, also ...func(context.Context, Config) error) {
 	}
 	slog.SetDefault(f.config.Logger)
 	if err := f.run(untilSignal(), build(), also); err != nil {
-		slog.Error("the job stopped", "error", conn.Explain(err))
+		message := "the job stopped"
+		if f.plan {
+			message = "the job would not start"
+		}
+		slog.Error(message, "error", conn.Explain(err))
 		os.Exit(1)
 	}
 	os.Exit(0)

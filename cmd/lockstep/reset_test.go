@@ -110,6 +110,7 @@ func TestDroppingStateFollowsANewPartitionCount(t *testing.T) {
 	})
 	p.feed(p.input, 2, "x")
 	p.reset("--to", "start").failedWith(t, "state cannot be kept")
+	p.lockstep("reset", p.name, "--to", "start", "--drop-state").printed(t, "WARNING: "+p.input+" grew from 1 to 3")
 	p.remedy("keeps state for 1")
 	if now := p.describe(changelog); now.Partitions != 3 || now.Settings["segment.ms"] != "777777" || !now.Compacted() {
 		t.Errorf("the changelog is now %+v", now)

@@ -85,6 +85,11 @@ func statusState(t status.Task) string {
 	if t.State == status.Restoring && t.RestoreLag > 0 {
 		state += fmt.Sprintf(" %.0f%%, %s left", 100*float64(t.Restored)/float64(t.Restored+t.RestoreLag), statusSeconds(t.RestoreSeconds, time.Second))
 	}
+	if t.TimeAwaits != "" {
+		state += ", no event time yet from " + t.TimeAwaits
+	} else if !t.Watermark.IsZero() {
+		state += ", event time " + t.Watermark.Format(time.RFC3339)
+	}
 	if t.Waiting != "" {
 		state += fmt.Sprintf(", has waited %s for: %s", statusSeconds(t.WaitingSeconds, 100*time.Millisecond), t.Waiting)
 	}

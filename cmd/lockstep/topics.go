@@ -21,12 +21,12 @@ func init() { commands = append(commands, topicsCommand) }
 func topicsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "topics",
-		Short: "Create and list topics",
+		Short: "Create, list and delete topics",
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	settings := connection(cmd)
-	cmd.AddCommand(topicsCreateCommand(settings), topicsListCommand(settings))
+	cmd.AddCommand(topicsCreateCommand(settings), topicsListCommand(settings), topicsDeleteCommand(settings))
 	return cmd
 }
 

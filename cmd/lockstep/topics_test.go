@@ -22,3 +22,14 @@ func TestTopicsCreateAndList(t *testing.T) {
 	p.lockstep("topics", "create", first, "--config", "compact").failedWith(t, "KEY=VALUE")
 	p.lockstep("topics", "create", "a\nb").failedWith(t, "INVALID_TOPIC")
 }
+
+func TestTopicsDeleteActsOnlyWhenToldAndOnAllOrNone(t *testing.T) {
+	t.Parallel()
+	p := &patient{Cluster: kafkatest.Start(t), t: t}
+	topic := p.Name("doomed")
+	p.lockstep("topics", "create", topic, "--partitions", "2").printed(t, "Created")
+	p.lockstep("topics", "delete", topic, p.Name("missing"), "--execute").failedWith(t, "nothing was deleted")
+	p.lockstep("topics", "delete", topic).printed(t, "with 2 partitions, would be deleted")
+	p.lockstep("topics", "delete", topic, "--execute").printed(t, "Deleted topic "+topic)
+	kafkatest.Eventually(t, kafkatest.Timeout, func() error { return p.lockstep("topics", "create", topic, "--partitions", "3").err })
+}

@@ -224,6 +224,14 @@ func TestMissingTopicIsNamedAndNotCreated(t *testing.T) {
 	}
 }
 
+func TestAllMissingTopicsAreNamedWithThePartitionsThatTheyNeed(t *testing.T) {
+	s := newScene(t, 3)
+	input, output := s.Name("input"), s.Name("output")
+	job := s.ledgerJob()
+	processor.From(job, textTopic(input)).To(textTopic(output))
+	s.start(job).refuses("`lockstep topics create "+input+" --partitions 3`", "output topic "+output)
+}
+
 func TestRepartitionTopicThatWouldLoseRecordsIsRefused(t *testing.T) {
 	t.Parallel()
 	for _, setting := range []string{"cleanup.policy=compact", "retention.ms=1000"} {

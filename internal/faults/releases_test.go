@@ -93,3 +93,23 @@ func TestRetiredTableIsDeletedAndItsNameIsFreeAgain(t *testing.T) {
 	s.send(s.input, "k show")
 	s.expect("[]", "[]")
 }
+
+func TestRenamedRekeyIsRefusedWithWhatRetiringItWouldAbandon(t *testing.T) {
+	s := newScene(t, 1)
+	release := func(rekey string) *processor.Job {
+		job := processor.NewJob("renamed")
+		processor.Rekey(processor.From(job, textTopic(s.input)), rekey, codec.String, codec.String, func(r textRecord) string { return r.Key }).To(textTopic(s.output))
+		return job
+	}
+	a := s.start(release("old"))
+	s.send(s.input, "k first")
+	s.expect("first")
+	a.stop()
+	a.successor(release("new")).run().refuses(`job.Retire("old")`, "stage's tables")
+
+	retiring := release("new")
+	retiring.Retire("old")
+	a.successor(retiring).run()
+	s.send(s.input, "k second")
+	s.expect("first", "second")
+}

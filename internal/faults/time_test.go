@@ -2,6 +2,8 @@ package faults
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -123,4 +125,20 @@ func TestTimestampThatTheOutputRefusesFailsItsCall(t *testing.T) {
 		t.Errorf("the dead letters are %+v, want one for offset 0", letters)
 	}
 	a.mustNotHaveAborted()
+}
+
+func TestStatusNamesThePartitionFromWhichNoEventTimeHasCome(t *testing.T) {
+	s := newScene(t, 2)
+	job := processor.NewJob("quiet")
+	s.count(processor.Rekey(processor.From(job, textTopic(s.input)), "all", codec.String, codec.String, func(textRecord) string { return "" }), processor.Tumbling(time.Hour))
+	s.ProduceTo(s.input, 0, at(time.Now()))
+	a := s.start(job)
+	awaits := func(want ...string) {
+		s.until(fmt.Sprintf("the tasks await %q", want), func() bool {
+			return slices.EqualFunc(a.tasks(), want, func(t taskStatus, awaited string) bool { return t.State == "running" && t.TimeAwaits == awaited })
+		})
+	}
+	awaits("task main/1", "task main/1", "", s.input+"[1]")
+	s.ProduceTo(s.input, 1, at(time.Now()))
+	awaits("", "", "", "")
 }

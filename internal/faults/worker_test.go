@@ -175,7 +175,10 @@ func (w *worker) mustNotHaveAborted() {
 	}
 }
 
-type taskStatus struct{ State, Waiting string }
+type taskStatus struct {
+	State, Waiting string
+	TimeAwaits     string `json:"time_awaits"`
+}
 
 func (w *worker) tasks() []taskStatus {
 	w.t.Helper()

@@ -4,6 +4,7 @@ package names
 import (
 	"fmt"
 	"regexp"
+	"strings"
 )
 
 // MaxLength keeps the longest internal topic name within Kafka's 249 characters.
@@ -24,6 +25,12 @@ func Changelog(job, stage string) string { return job + "-" + stage + "-changelo
 
 // Repartition is the topic through which a re-key sends records.
 func Repartition(job, rekey string) string { return job + "-" + rekey + "-repartition" }
+
+// RekeyOf returns the re-key whose topic this is, if it is named like one of the job's.
+func RekeyOf(job, topic string) (rekey string, found bool) {
+	rekey = strings.TrimSuffix(strings.TrimPrefix(topic, job+"-"), "-repartition")
+	return rekey, topic == Repartition(job, rekey)
+}
 
 // Redrive is the topic through which dead letters return to a stage. It exists only once some were sent back.
 func Redrive(job, stage string) string { return job + "-" + stage + "-redrive" }

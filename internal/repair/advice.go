@@ -9,6 +9,7 @@ import (
 // advise says what follows from the moves.
 func (p *planner) advise() {
 	for _, m := range p.Moves {
+		p.adviseOnGrowth(m)
 		switch {
 		case m.From == Unknown:
 		case m.To > m.From:
@@ -26,6 +27,16 @@ func (p *planner) advise() {
 	}
 	if len(p.unsure) > 0 {
 		p.note("Left alone, as holding no commit and perhaps another job's or program's: %s.", strings.Join(p.unsure, ", "))
+	}
+}
+
+// adviseOnGrowth warns of records that were partitioned by another count than the stage will have.
+func (p *planner) adviseOnGrowth(m Move) {
+	reader, now := p.readers[m.Topic], p.topics[m.Topic]
+	was := reader.recorded(m.Topic, m.Partition)
+	if p.DropState && p.To.kind != toEnd && was != nil && was.TopicID == now.ID && was.Partitions < now.Partitions && len(reader.tasks[m.Partition].last.Tables) > 0 {
+		p.note("WARNING: %s grew from %d to %d partitions, and its older records stay where they were. Reading them splits a key's state between two tasks, "+
+			"which gives wrong results. Use --to end, or have the job read the topic through a Rekey.", m.Topic, was.Partitions, now.Partitions)
 	}
 }
 

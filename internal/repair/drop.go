@@ -122,18 +122,11 @@ func (j *Job) ownSettings(ctx context.Context, spec topics.Spec) (map[string]*st
 	return settings, nil
 }
 
-// deleteTopic names the topic by id, so that a request that arrives late cannot delete its successor.
 func (j *Job) deleteTopic(ctx context.Context, topic topics.Info) error {
-	req := kmsg.NewPtrDeleteTopicsRequest()
-	req.Topics = []kmsg.DeleteTopicsRequestTopic{{TopicID: topic.ID}}
-	resp, err := req.RequestWith(ctx, j.client)
-	if err == nil && len(resp.Topics) == 1 {
-		err = kerr.ErrorForCode(resp.Topics[0].ErrorCode)
+	if err := topics.Delete(ctx, j.client, topic); err != nil {
+		return err
 	}
-	if err != nil && !errors.Is(err, kerr.UnknownTopicID) {
-		return fmt.Errorf("deleting topic %s: %w", topic.Name, err)
-	}
-	_, err = j.awaitTopic(ctx, topic.Name, func(t topics.Info) bool { return t.ID != topic.ID })
+	_, err := j.awaitTopic(ctx, topic.Name, func(t topics.Info) bool { return t.ID != topic.ID })
 	return err
 }
 

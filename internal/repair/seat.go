@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -41,7 +42,7 @@ func (j *Job) refuseIfRunning(ctx context.Context) error {
 	}
 	for _, m := range members {
 		if m.InstanceID == nil || *m.InstanceID != resetInstance {
-			return j.running(fmt.Sprintf("%q on %q is one of its group's %d", m.MemberID, m.ClientHost, len(members)))
+			return j.running(fmt.Sprintf("its group has the member %q, on host %q", m.MemberID, strings.TrimPrefix(m.ClientHost, "/")))
 		}
 	}
 	return nil

@@ -52,6 +52,7 @@ type Task struct {
 	Lag        int64     `json:"lag"` // offsets from its last commit to the ends of its inputs
 	LagSeconds float64   `json:"lag_seconds"`
 	Watermark  time.Time `json:"watermark,omitzero"`
+	TimeAwaits string    `json:"time_awaits,omitempty"` // the partition or task for lack of which it has no event time
 
 	Restored       int64   `json:"restored"`    // changelog offsets that it has read
 	RestoreLag     int64   `json:"restore_lag"` // and those that it has yet to read

@@ -2,6 +2,7 @@ package task
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 )
@@ -45,6 +46,23 @@ func (t *Task) raise(in *input, sender int32, mark int64) {
 		}
 	}
 	t.watermark = max(t.watermark, least)
+}
+
+// TimeAwaits names an input partition from which no event time has come yet, if the task has none for that reason.
+// It may be called at any time.
+func (t *Task) TimeAwaits() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, in := range t.inputs {
+		switch sender := slices.Index(in.at.Marks, Never); {
+		case sender < 0 || t.watermark != Never:
+		case in.Rekey:
+			return fmt.Sprintf("task %s/%d", in.Writers[0].Name, sender)
+		default:
+			return fmt.Sprintf("%s[%d]", in.at.Topic, t.env.Partition)
+		}
+	}
+	return ""
 }
 
 func (in *input) keepsTime() bool { return len(in.at.Marks) > 0 }

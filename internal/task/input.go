@@ -195,6 +195,9 @@ func (t *Task) handle(ctx context.Context, in *input) error {
 	in.loaded = false // A retry decodes afresh, since the handler may have changed what it was given.
 	if err != nil {
 		place := fmt.Sprintf("record at offset %d of %s[%d]", in.record.Offset, in.at.Topic, t.env.Partition)
+		if m := &in.message; m.Topic != in.at.Topic {
+			place += fmt.Sprintf(", sent back from offset %d of %s", m.Offset, m.Topic)
+		}
 		if bury, err := t.judge(ctx, err, place); !bury {
 			return err
 		}

@@ -10,7 +10,7 @@ func (s Step) label() string { return strings.TrimSpace(s.Kind + " " + s.Name) }
 
 func (s *Stage) stored() (owners []string) {
 	for _, t := range s.Tables {
-		if t.Name == owner(t.Name) {
+		if t.Name == StoredName(t.Name) {
 			owners = append(owners, t.Name)
 		}
 	}

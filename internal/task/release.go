@@ -23,8 +23,8 @@ func (p *Plan) Retires(job, topic string) bool {
 	})
 }
 
-// owner is the name that the user gave to what a table is part of.
-func owner(table string) string {
+// StoredName is the name that the user gave to what a table is part of.
+func StoredName(table string) string {
 	name, _, _ := strings.Cut(table, "/")
 	return name
 }
@@ -34,23 +34,27 @@ func (p *Plan) CheckRelease(job string, stage *Stage, last state.Commit) error {
 	for _, in := range last.Inputs {
 		read := slices.ContainsFunc(stage.Inputs, func(s *Input) bool { return s.Topic(job) == in.Topic })
 		if !read && in.Topic != names.Redrive(job, stage.Name) && !p.Retires(job, in.Topic) {
-			return DroppedInput(in.Topic)
+			return DroppedInput(job, in.Topic)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(last.Tables)) {
 		i := slices.IndexFunc(stage.Tables, func(t *Table) bool { return t.Name == name })
 		switch shape := last.Tables[name]; {
-		case i < 0 && shape != retiredShape && !slices.Contains(p.Retired, owner(name)):
-			return fmt.Errorf("stage %s has state under the name %q, which this build lacks: roll back, or call job.Retire(%[2]q) to delete it", stage.Name, owner(name))
+		case i < 0 && shape != retiredShape && !slices.Contains(p.Retired, StoredName(name)):
+			return fmt.Errorf("stage %s has state under the name %q, which this build lacks: roll back, or call job.Retire(%[2]q) to delete it", stage.Name, StoredName(name))
 		case i >= 0 && stage.Tables[i].Shape != shape:
-			return fmt.Errorf("%q is stored as %q, and this build would read it as %q: roll back, or give it a new name and call job.Retire(%[1]q)", owner(name), shape, stage.Tables[i].Shape)
+			return fmt.Errorf("%q is stored as %q, and this build would read it as %q: roll back, or give it a new name and call job.Retire(%[1]q)", StoredName(name), shape, stage.Tables[i].Shape)
 		}
 	}
 	return nil
 }
 
 // DroppedInput is the refusal of a build that no longer reads a topic.
-func DroppedInput(topic string) error {
+func DroppedInput(job, topic string) error {
+	if rekey, ok := names.RekeyOf(job, topic); ok {
+		return fmt.Errorf("the job has run the re-key %q, which this build lacks: roll back, or call job.Retire(%[1]q), which abandons the records "+
+			"that wait in it and, if its stage goes too, all of that stage's tables, timers and windows", rekey)
+	}
 	return fmt.Errorf("the job has read topic %s, which this build does not: roll back, or call job.Retire(%[1]q) if that is meant", topic)
 }
 

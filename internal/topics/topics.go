@@ -120,6 +120,20 @@ func Describe(ctx context.Context, client *kgo.Client, names ...string) (Listing
 	return found, nil
 }
 
+// Delete names the topic by id, so that a request that arrives late cannot delete its successor.
+func Delete(ctx context.Context, client *kgo.Client, topic Info) error {
+	req := kmsg.NewPtrDeleteTopicsRequest()
+	req.Topics = []kmsg.DeleteTopicsRequestTopic{{TopicID: topic.ID}}
+	resp, err := req.RequestWith(ctx, client)
+	if err == nil && len(resp.Topics) == 1 {
+		err = kerr.ErrorForCode(resp.Topics[0].ErrorCode)
+	}
+	if err != nil && !errors.Is(err, kerr.UnknownTopicID) {
+		return fmt.Errorf("deleting topic %s: %w", topic.Name, err)
+	}
+	return nil
+}
+
 // Places in a partition, for [Offset]. Any other value is a time in Unix milliseconds.
 const (
 	HighWatermark = -1

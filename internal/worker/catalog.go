@@ -97,7 +97,7 @@ func (c *catalog) topic(ctx context.Context, name string) (*task.Topic, error) {
 		case tries == 2 && known:
 			return nil, c.topicReplaced(name)
 		case tries == 2:
-			return nil, missingTopic("output", name)
+			return nil, refuse("%s", missingTopic("output", name, 0))
 		case tries == 1:
 			loop.Sleep(ctx, settleTime)
 		}

@@ -3,18 +3,13 @@ package worker
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"github.com/lockstep-streams/lockstep/internal/coordinator"
 	"github.com/lockstep-streams/lockstep/internal/loop"
 	"github.com/lockstep-streams/lockstep/internal/names"
-	"github.com/lockstep-streams/lockstep/internal/state"
 	"github.com/lockstep-streams/lockstep/internal/task"
 	"github.com/lockstep-streams/lockstep/internal/topics"
 )
@@ -32,6 +27,7 @@ type layout struct {
 	stages map[string]*stageLayout
 	// internal is every internal topic as it should be, whether or not it exists.
 	internal []topics.Spec
+	retired  []string // topics in which the job still has offsets, and which this build does not read
 }
 
 type stageLayout struct {
@@ -64,133 +60,6 @@ func (w *worker) topicNames() []string {
 	}
 	slices.Sort(all)
 	return slices.Compact(all)
-}
-
-// survey looks at the cluster and refuses what it must. It changes nothing.
-func (w *worker) survey(ctx context.Context) (*layout, error) {
-	// The offsets are read first: whatever topic they vouch for was created before them.
-	committed, err := w.topicsCommitted(ctx)
-	if err != nil {
-		return nil, err
-	}
-	l := &layout{stages: map[string]*stageLayout{}}
-	if l.Listing, err = topics.Describe(ctx, w.client, w.topicNames()...); err != nil {
-		return nil, err
-	}
-	if err := w.checkUsersTopics(l); err != nil {
-		return nil, err
-	}
-	inputBytes := 0
-	for _, stage := range w.plan.Stages {
-		s, err := w.layStage(l, stage)
-		if err != nil {
-			return nil, err
-		}
-		for _, in := range s.inputs {
-			if committed[in.Name] && s.changelog.Name == "" {
-				return nil, w.changelogLost(names.Changelog(w.config.Job, stage.Name), "is missing")
-			}
-			delete(committed, in.Name)
-			inputBytes = max(inputBytes, in.MaxBytes())
-		}
-		l.stages[stage.Name] = s
-	}
-	for _, topic := range slices.Sorted(maps.Keys(committed)) {
-		if !w.plan.Retires(w.config.Job, topic) {
-			return nil, refuse("%w", task.DroppedInput(topic))
-		}
-	}
-	l.internal = append(l.internal, topics.DeadLetters(names.DeadLetters(w.config.Job), inputBytes))
-	for _, spec := range l.internal {
-		if err := spec.Check(l.Topics[spec.Name]); err != nil {
-			return nil, refuse("%w", err)
-		}
-	}
-	return l, nil
-}
-
-// topicsCommitted lists the topics in which the job has committed an offset.
-func (w *worker) topicsCommitted(ctx context.Context) (map[string]bool, error) {
-	offsets, err := kadm.NewClient(w.client).FetchOffsets(ctx, w.config.Job)
-	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return nil, fmt.Errorf("reading the offsets of group %s: %w", w.config.Job, err)
-	}
-	committed := map[string]bool{}
-	for _, o := range offsets.Sorted() {
-		if number, err := state.ParseOffsetMetadata(o.Metadata); err != nil {
-			return nil, fmt.Errorf("group %s, %s[%d]: %w", w.config.Job, o.Topic, o.Partition, err)
-		} else if number > 0 {
-			committed[o.Topic] = true
-		}
-	}
-	return committed, nil
-}
-
-func (w *worker) checkUsersTopics(l *layout) error {
-	for _, s := range w.plan.Stages {
-		for _, in := range s.Inputs {
-			if _, exists := l.Topics[in.Name]; !exists && !in.Rekey {
-				return missingTopic("input", in.Name)
-			}
-		}
-	}
-	for _, g := range w.plan.Globals {
-		if _, exists := l.Topics[g.Topic]; !exists {
-			return missingTopic("global", g.Topic)
-		}
-	}
-	for _, name := range w.plan.Outputs {
-		if _, exists := l.Topics[name]; !exists {
-			return missingTopic("output", name)
-		}
-	}
-	return nil
-}
-
-func missingTopic(role, name string) error {
-	return refuse("%s topic %s does not exist: create it, for example with `lockstep topics create %[2]s`", role, name)
-}
-
-// layStage works out a stage's partition count: that of the user's topics or else, since it may not change, that of
-// its existing re-key topics or else that of the stage before.
-func (w *worker) layStage(l *layout, stage *task.Stage) (*stageLayout, error) {
-	job := w.config.Job
-	s := &stageLayout{Stage: stage, changelog: l.Topics[names.Changelog(job, stage.Name)]}
-	var first topics.Info
-	for _, rekeys := range []bool{false, true} {
-		for _, in := range stage.Inputs {
-			switch t, exists := l.Topics[in.Topic(job)]; {
-			case !exists || in.Rekey != rekeys:
-			case first.Name == "":
-				first = t
-			case t.Partitions != first.Partitions && (!in.Rekey || t.Partitions > first.Partitions):
-				return nil, refuse("stage %s reads %s, with %d partitions, and %s, with %d: its inputs must be partitioned alike, so re-key one of them or read it in another stage",
-					stage.Name, first.Name, first.Partitions, t.Name, t.Partitions)
-			}
-		}
-	}
-	if s.partitions = first.Partitions; s.partitions == 0 {
-		s.partitions = s.changelog.Partitions
-	}
-	if s.partitions == 0 {
-		s.partitions = l.stages[stage.Inputs[0].Writers[0].Name].partitions
-	}
-	if have := s.changelog.Partitions; have > s.partitions || have > 0 && have < s.partitions && stage.Stateful() {
-		return nil, w.repartitioned(stage, first.Name, have, s.partitions)
-	}
-	l.internal = append(l.internal, topics.Changelog(names.Changelog(job, stage.Name), s.partitions))
-	for _, in := range stage.Inputs {
-		var senders int32
-		if in.Rekey {
-			senders = l.stages[in.Writers[0].Name].partitions
-			l.internal = append(l.internal, topics.Repartition(in.Topic(job), s.partitions))
-		}
-		s.inputs, s.senders = append(s.inputs, l.Topics[in.Topic(job)]), append(s.senders, senders)
-	}
-	if redrive, exists := l.Topics[names.Redrive(job, stage.Name)]; exists {
-		s.inputs, s.senders = append(s.inputs, redrive), append(s.senders, 0)
-	}
-	return s, nil
 }
 
 // resolveLayout creates and grows internal topics until they are as they should be, and publishes the layout.

@@ -11,6 +11,7 @@ import (
 	"github.com/lockstep-streams/lockstep/internal/fetch"
 	"github.com/lockstep-streams/lockstep/internal/names"
 	"github.com/lockstep-streams/lockstep/internal/state"
+	"github.com/lockstep-streams/lockstep/internal/task"
 )
 
 // plannedChanges compares the build with the cluster's topics and with each task's last commit.
@@ -20,6 +21,13 @@ func (w *worker) plannedChanges(ctx context.Context, l *layout) (changes []strin
 			changes = append(changes, "create topic "+spec.Name)
 		} else if have.Partitions < spec.Partitions {
 			changes = append(changes, fmt.Sprintf("grow topic %s from %d to %d partitions", spec.Name, have.Partitions, spec.Partitions))
+		}
+	}
+	for _, topic := range l.retired {
+		if rekey, ok := names.RekeyOf(w.config.Job, topic); ok && l.stages[rekey] == nil {
+			changes = append(changes, fmt.Sprintf("retire the re-key %s, and abandon whatever state is in %s", rekey, names.Changelog(w.config.Job, rekey)))
+		} else {
+			changes = append(changes, "leave the offsets of the retired topic "+topic)
 		}
 	}
 	fetcher := fetch.New(w.client, fetch.Options{Budget: w.budget.fetched})
@@ -53,7 +61,7 @@ func (w *worker) stageChanges(stage *stageLayout, commits []state.Commit) (chang
 			had["input "+in.Topic] = true
 		}
 		for table := range commit.Tables {
-			had["table "+table] = true
+			had["table "+task.StoredName(table)] = true
 		}
 	}
 	delete(had, "input "+names.Redrive(job, stage.Name))
@@ -61,7 +69,7 @@ func (w *worker) stageChanges(stage *stageLayout, commits []state.Commit) (chang
 		has["input "+in.Topic(job)] = true
 	}
 	for _, table := range stage.Tables {
-		has["table "+table.Name] = true
+		has["table "+task.StoredName(table.Name)] = true
 	}
 	lacking := func(verb string, these, those map[string]bool) {
 		for _, what := range slices.Sorted(maps.Keys(these)) {

@@ -66,7 +66,8 @@ func (w *worker) changelogLost(topic, how string) error {
 }
 
 func (w *worker) repartitioned(stage *task.Stage, topic string, was, is int32) error {
-	return refuse("topic %s has %d partitions and stage %s keeps state for %d, so keys would miss their state: %s", topic, is, stage.Name, was, w.startOver())
+	return refuse("topic %s has %d partitions and stage %s keeps state for %d, so keys would miss their state: %s; "+
+		"if partitions were added, older records stay where they were, so use --to end or read the topic through a Rekey", topic, is, stage.Name, was, w.startOver())
 }
 
 func isCancelled(err error) bool { return errors.Is(err, context.Canceled) }

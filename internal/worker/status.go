@@ -81,6 +81,7 @@ func (m *monitor) task(r *role, now time.Time) status.Task {
 		t.Lag += max(0, max(a.cursors[i].Ends().High, listed.Offset)-in.Offset)
 	}
 	progress := a.task.Progress()
+	t.TimeAwaits = a.task.TimeAwaits()
 	if t.Lag > 0 && progress.Timestamp >= 0 {
 		t.LagSeconds = max(0, now.Sub(time.UnixMilli(progress.Timestamp)).Seconds())
 	}

@@ -22,6 +22,7 @@ function tile(task) {
   const details = [
     `${task.stage}/${task.partition}`, task.instance, task.waiting && `waits for ${task.waiting}`,
     task.lag_seconds > 0 && `${duration(task.lag_seconds)} behind`, task.watermark && `event time ${task.watermark}`,
+    task.time_awaits && `no event time yet from ${task.time_awaits}`,
   ];
   return html("div", {
     class: `task ${task.state} ${task.waiting_seconds >= 2 ? "waiting" : ""}`,
