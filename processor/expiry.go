@@ -29,7 +29,7 @@ func (t *Table[K, V]) TTL(clock Clock, d time.Duration) *Table[K, V] {
 	}
 	e := &expiry{table: t.spec, clock: clock, ttl: d.Milliseconds()}
 	t.spec.Shape = "table expiring by " + clock.String()
-	e.queue = t.in.job.Queue(t.in.job.Table(t.in.spec, t.spec.Name, "expiry", "queue"), clock == WallClock, 0, e.sweeper)
+	e.queue = t.in.job.Queue(t.in.job.Table(t.in.spec, t.spec.Name, "expiry", task.QueueShape), clock == WallClock, 0, e.sweeper)
 	t.expiry, t.spec.Expiry = e, e.queue
 	return t
 }

@@ -80,7 +80,7 @@ func JoinStreams[K, L, R any](left *Stream[K, L], right *Stream[K, R], name stri
 	j.lateAfter = match.Grace.Milliseconds() + max(left.delay, right.delay)
 	j.pairs.delay = j.lateAfter + match.Within.Milliseconds() + 1
 	j.waiting = job.Table(stage, name, "", "stream join")
-	j.expiry = job.Queue(job.Table(stage, name, "expiry", "queue"), false, j.pairs.delay, j.expirer)
+	j.expiry = job.Queue(job.Table(stage, name, "expiry", task.QueueShape), false, j.pairs.delay, j.expirer)
 	left.feed(func(ctx context.Context, tx *Tx, r Record[K, L]) error {
 		key, _ := left.keyOf(tx, r, name)
 		value, _ := encodeValue(tx, []byte{unmatched}, match.Left, r.Value, name)

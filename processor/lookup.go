@@ -48,7 +48,7 @@ func Global[K, V any](job *Job, topic *Topic[K, V]) *Lookup[K, V] {
 func AsLookup[K, V any](s *Stream[K, V], name string) *Lookup[K, V] {
 	job := s.in.job
 	v := &versions{latest: job.Table(s.in.spec, name, "", "lookup"), earlier: job.Table(s.in.spec, name, "earlier", "versions")}
-	v.sweep = job.Queue(job.Table(s.in.spec, name, "sweep", "queue"), false, 0, v.sweeper)
+	v.sweep = job.Queue(job.Table(s.in.spec, name, "sweep", task.QueueShape), false, 0, v.sweeper)
 	l := &Lookup[K, V]{name: name, keys: s.keys, get: v.get, in: &s.in, step: job.Step(s.in.spec, "lookup", name, s.step)}
 	if s.source == nil {
 		job.Refuse(fmt.Errorf("lookup %q must directly follow From or Rekey", name))

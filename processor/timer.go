@@ -2,6 +2,7 @@ package processor
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
 	"time"
 
@@ -41,7 +42,7 @@ func NewTimer[K any](in Stage, name string, keys codec.Codec[K], clock Clock, fi
 	s := in.stage()
 	t := &Timer[K]{keys: keys, byKey: s.job.Table(s.spec, name, "", "timer on "+clock.String())}
 	s.job.Step(s.spec, "timer", name)
-	t.queue = s.job.Queue(s.job.Table(s.spec, name, "due", "queue"), clock == WallClock, 0, func(c *task.Call) task.Fire {
+	t.queue = s.job.Queue(s.job.Table(s.spec, name, "due", task.QueueShape), clock == WallClock, 0, func(c *task.Call) task.Fire {
 		return func(ctx context.Context, at int64, rawKey, _ []byte, discard bool) error {
 			if s, set := t.setting(c, rawKey); set && s.due > at {
 				t.store(c, rawKey, setting{s.due, s.due})
@@ -69,14 +70,16 @@ func (t *Timer[K]) setting(c *task.Call, key []byte) (setting, bool) {
 	if !found {
 		return setting{}, false
 	}
-	return setting{task.ReadTime(stored), task.ReadTime(stored[len(stored)-task.TimeSize:])}, true
+	due := task.ReadTime(stored)
+	putOff, _ := binary.Uvarint(stored[task.TimeSize:])
+	return setting{due, due - int64(putOff)}, true
 }
 
 func (t *Timer[K]) store(c *task.Call, key []byte, s setting) {
-	var space [2 * task.TimeSize]byte
+	var space [task.TimeSize + binary.MaxVarintLen64]byte
 	value := task.AppendTime(space[:0], s.due)
 	if s.queued != s.due {
-		value = task.AppendTime(value, s.queued)
+		value = binary.AppendUvarint(value, uint64(s.due-s.queued))
 	}
 	c.Put(t.byKey, key, value)
 }

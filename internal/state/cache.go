@@ -31,7 +31,9 @@ type cache struct {
 	settled []*segment // may be evicted
 
 	segmentBytes int64
-	liveBytes    int64 // of the entries in the index, except deleted ones
+	liveBytes    int64  // of the entries in the index, except deleted ones
+	seldomBytes  int64  // the part of that in tables that are seldom read
+	seldom       []bool // by table
 }
 
 type segment struct {
@@ -78,7 +80,7 @@ func (c *cache) find(hash uint32, table int, key []byte) (e entry, f fields, slo
 func (c *cache) remember(hash uint32, table int, key, value []byte, k kind) entry {
 	e, ref := c.appendRead(table, key, value, k)
 	c.index.insert(hash, ref)
-	c.liveBytes += worth(k, e.fields())
+	c.count(k, e.fields(), 1)
 	return e
 }
 
@@ -108,11 +110,14 @@ func (c *cache) appendWritten(table int, key, value []byte, room int, k kind, pi
 	return last.append(table, key, value, room, k)
 }
 
-func worth(k kind, f fields) int64 {
+// count notes that an entry has entered the index, with the sign 1, or left it, with -1.
+func (c *cache) count(k kind, f fields, sign int64) {
 	if k == deleted {
-		return 0
+		return
 	}
-	return int64(f.size)
+	if c.liveBytes += sign * int64(f.size); c.seldom[f.table] {
+		c.seldomBytes += sign * int64(f.size)
+	}
 }
 
 func (s *segment) fits(size int) bool { return s != nil && len(s.data)+size <= cap(s.data) }

@@ -1,11 +1,9 @@
 package state
 
 import (
-	"sync"
+	"cmp"
 	"time"
 )
-
-var idleRuns = sync.Pool{New: func() any { return new(run) }}
 
 // Checkpoint is every write since the last checkpoint, as of one commit.
 type Checkpoint struct {
@@ -40,7 +38,8 @@ func (s *Store) Checkpoint(commit []byte) *Checkpoint {
 // Save writes the checkpoint to the copy. Call it only once its commit is known to have succeeded, with the mark of
 // that commit's record, and only after every earlier checkpoint of the store was saved.
 func (c *Checkpoint) Save(commit Mark, now time.Time) error {
-	r := idleRuns.Get().(*run)
+	db := c.store.copy.db
+	r := cmp.Or(db.idleRun.Swap(nil), new(run))
 	for _, data := range c.frozen {
 		for _, e := range entries(data) {
 			f := e.fields()
@@ -51,7 +50,9 @@ func (c *Checkpoint) Save(commit Mark, now time.Time) error {
 	if err := r.save(c.store.copy, Position{Next: commit.Offset + 1, Last: &commit, CaughtUp: now}); err != nil {
 		return err // The run may still be in use.
 	}
-	idleRuns.Put(r)
+	if int64(cap(r.data)) <= db.cache.limit/16 {
+		db.idleRun.Store(r)
+	}
 	c.store.saved.Store(c.number)
 	return nil
 }

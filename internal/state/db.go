@@ -45,6 +45,7 @@ type DB struct {
 	dir     *Directory
 	options *pebble.Options
 	cache   cacheBudget
+	idleRun atomic.Pointer[run] // the buffers of the last checkpoint, for the next
 
 	failure context.Context
 	fail    context.CancelCauseFunc
@@ -98,8 +99,8 @@ func (db *DB) pebbleOptions(opts Options) *pebble.Options {
 		CacheSize:             int64(opts.PebbleBytes),
 		MemTableSize:          uint64(min(max(opts.PebbleBytes/6, 256<<10), 256<<20)),
 		FlushDelayDeleteRange: flushEvery,
-		L0CompactionThreshold: 8,
-		L0StopWritesThreshold: 32,
+		L0CompactionThreshold: 16, // Pebble starts at half as many sublevels. Each compaction rewrites a task's whole range.
+		L0StopWritesThreshold: 40,
 		LBaseMaxBytes:         256 << 20,
 		Logger:                pebbleLog{db, opts.Logger},
 		EventListener: &pebble.EventListener{
@@ -116,6 +117,7 @@ func (db *DB) pebbleOptions(opts Options) *pebble.Options {
 		},
 	}
 	o.Experimental.DisableIngestAsFlushable = func() bool { return true } // It relies on the write-ahead log.
+	o.TargetFileSizes[0], o.Levels[0].IndexBlockSize = 8<<20, 256<<10     // A point read then opens few files, and one index in each.
 	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	o.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.SnappyCompression }
 	o.EnsureDefaults()

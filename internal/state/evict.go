@@ -38,7 +38,7 @@ func (s *Store) Trim() (borrowing bool) {
 		if len(c.settled) == 0 {
 			break
 		}
-		s.sweep(c.liveBytes+c.indexBytes() > allowed*fullPercent/100 || c.bytes() > allowed+allowed/16)
+		s.sweep(c.bytes() > allowed, c.liveBytes-c.seldomBytes+c.indexBytes() > allowed*fullPercent/100 || c.bytes() > allowed+allowed/16)
 	}
 	s.report()
 	return s.reported > budget.share()
@@ -67,9 +67,9 @@ func (s *Store) settle() {
 	}
 }
 
-// sweep frees the oldest segment, and moves its live entries to the newest. If the store is full, only those that
-// were read since their last sweep survive.
-func (s *Store) sweep(full bool) {
+// sweep frees the oldest segment, and moves its live entries to the newest. If the store is tight, those of tables
+// that are seldom read go. If it is full, only those that were read since their last sweep survive.
+func (s *Store) sweep(tight, full bool) {
 	c := &s.cache
 	oldest := shift(&c.settled)
 	for offset, e := range entries(oldest.data) {
@@ -78,9 +78,9 @@ func (s *Store) sweep(full bool) {
 		if i < 0 {
 			continue
 		}
-		c.liveBytes -= worth(k, f)
+		c.count(k, f, -1)
 		slot := &c.index.slots[i]
-		if k == deleted || full && slot.hash&usedBit == 0 {
+		if k == deleted || tight && c.seldom[f.table] || full && slot.hash&usedBit == 0 {
 			c.index.remove(i)
 			s.tables[f.table].complete = s.tables[f.table].complete && !k.present()
 			continue
@@ -89,7 +89,7 @@ func (s *Store) sweep(full bool) {
 			slot.hash &^= usedBit
 		}
 		e, slot.ref = c.appendRead(f.table, f.key, f.value, k)
-		c.liveBytes += worth(k, e.fields())
+		c.count(k, e.fields(), 1)
 	}
 	c.free(oldest)
 }

@@ -25,6 +25,7 @@ const ingestFrom = 256 << 10
 type run struct {
 	data  []byte
 	items []runItem
+	spare []runItem // for sorting
 }
 
 // runItem locates a key and, after it, a value.
@@ -54,26 +55,38 @@ func (r *run) value(i runItem) []byte { return r.data[i.at:][i.keySize:][:i.valS
 // sort orders the items by key, and those of one key by age. Each table is sorted apart, on the bytes that follow
 // what its keys have in common.
 func (r *run) sort() {
-	tables := map[string]*[]runItem{}
+	type part struct{ size, next int }
+	tables := map[string]*part{}
 	var name []byte
-	var current *[]runItem
-	for _, item := range r.items {
+	var current *part
+	partOf := func(item runItem) *part {
 		if key := r.key(item); current == nil || !bytes.HasPrefix(key, name) {
 			name = key[:bytes.IndexByte(key, 0)+1]
 			if current = tables[string(name)]; current == nil {
-				current = new([]runItem)
+				current = new(part)
 				tables[string(name)] = current
 			}
 		}
-		*current = append(*current, item)
+		return current
 	}
-	r.items = r.items[:0]
+	for _, item := range r.items {
+		partOf(item).size++
+	}
+	end := 0
 	for _, name := range slices.Sorted(maps.Keys(tables)) {
-		r.items = append(r.items, r.sortTable(*tables[name])...)
+		tables[name].next, end = end, end+tables[name].size
+	}
+	r.items, r.spare = slices.Grow(r.spare[:0], end)[:end], r.items
+	for _, item := range r.spare {
+		p := partOf(item)
+		r.items[p.next], p.next = item, p.next+1
+	}
+	for _, p := range tables {
+		r.sortTable(r.items[p.next-p.size : p.next])
 	}
 }
 
-func (r *run) sortTable(items []runItem) []runItem {
+func (r *run) sortTable(items []runItem) {
 	shared := r.key(items[0])
 	for _, item := range items {
 		for key := r.key(item); !bytes.HasPrefix(key, shared); {
@@ -91,7 +104,6 @@ func (r *run) sortTable(items []runItem) []runItem {
 		}
 		return cmp.Or(bytes.Compare(r.key(a), r.key(b)), cmp.Compare(a.at, b.at))
 	})
-	return items
 }
 
 // latest yields the last write of each key of a sorted run, with its key in Pebble.

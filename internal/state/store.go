@@ -128,7 +128,7 @@ func (s *Store) finish(w *write, key, value []byte) (replaced int, wasDirty bool
 	}
 	if old != nil {
 		wasDirty = old.dirty()
-		c.liveBytes -= worth(old.kind(), f)
+		c.count(old.kind(), f, -1)
 		in, offset := c.locate(c.index.slots[slot].ref)
 		unfrozen := offset >= in.frozen
 		if w.present && (old.kind() == stored || old.kind() == added && !unfrozen) {
@@ -137,7 +137,7 @@ func (s *Store) finish(w *write, key, value []byte) (replaced int, wasDirty bool
 		switch {
 		case unfrozen && len(value) <= cap(f.value):
 			old.set(f.value, value, k)
-			c.liveBytes += worth(k, f)
+			c.count(k, f, 1)
 			s.markDirty(old)
 			return len(f.value), wasDirty
 		case unfrozen:
@@ -151,7 +151,7 @@ func (s *Store) finish(w *write, key, value []byte) (replaced int, wasDirty bool
 	} else {
 		c.index.insert(w.hash, ref)
 	}
-	c.liveBytes += worth(k, e.fields())
+	c.count(k, e.fields(), 1)
 	s.unsavedBytes += int64(len(e))
 	s.markDirty(e)
 	return len(f.value), wasDirty

@@ -22,9 +22,12 @@ type Table struct {
 func (s *Store) Table(name string) (*Table, error) {
 	first, err := s.copy.Range(name, nil, nil, 1)
 	t := &Table{store: s, number: len(s.tables), name: name, prefix: name + "\x00", complete: len(first) == 0}
-	s.tables = append(s.tables, t)
+	s.tables, s.cache.seldom = append(s.tables, t), append(s.cache.seldom, false)
 	return t, err
 }
+
+// ReadSeldom makes the table's entries the first to be evicted. It must come before the first read or write.
+func (t *Table) ReadSeldom() { t.store.cache.seldom[t.number] = true }
 
 // Name is the table's name.
 func (t *Table) Name() string { return t.name }

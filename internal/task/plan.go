@@ -107,6 +107,9 @@ type Table struct {
 	Exposed bool
 }
 
+// QueueShape is the shape of a table that only orders keys by time, and is read when they fire.
+const QueueShape = "queue"
+
 // Queue is a table whose keys begin with a time. An entry is removed, and fired, when the clock reaches its time
 // plus Delay. Timers, windows, joins and expiry are all queues.
 type Queue struct {

@@ -126,6 +126,9 @@ func (t *Task) openTables() error {
 		if err != nil {
 			return err
 		}
+		if spec.Shape == QueueShape {
+			table.ReadSeldom()
+		}
 		t.tables, t.commit.Tables[spec.Name] = append(t.tables, table), spec.Shape
 	}
 	for _, spec := range t.stage.Queues {

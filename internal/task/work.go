@@ -31,24 +31,55 @@ type Work struct {
 	// Checkpoint, if there is one, is to be saved once the commit has succeeded.
 	Checkpoint *state.Checkpoint
 
-	out  outputs
-	cost int
+	blocks []*outputs // its records, in order
+	cost   int
 }
 
-var idleWork = sync.Pool{New: func() any { return new(Work) }}
+// Finished records lie in small blocks of one size, so that a busy task copies nothing as its work grows, and
+// leaves behind no large buffer for a quiet one to hold.
+const blockBytes, blockItems = 8 << 10, 160
+
+var idleBlocks = sync.Pool{New: func() any {
+	return &outputs{data: make([]byte, 0, blockBytes), items: make([]outputItem, 0, blockItems)}
+}}
+
+// room returns the block to which to append so many records and bytes.
+func (w *Work) room(records, bytes int) *outputs {
+	if n := len(w.blocks); n > 0 {
+		if last := w.blocks[n-1]; len(last.items)+records <= blockItems && len(last.data)+bytes <= blockBytes {
+			return last
+		}
+	}
+	block := idleBlocks.Get().(*outputs)
+	w.blocks = append(w.blocks, block)
+	return block
+}
 
 // Records appends the work's outputs and changelog records to dst. The last is the commit record. They are valid
 // until Release.
-func (w *Work) Records(dst []kgo.Record, now time.Time) []kgo.Record { return w.out.records(dst, now) }
+func (w *Work) Records(dst []kgo.Record, now time.Time) []kgo.Record {
+	for _, block := range w.blocks {
+		dst = block.records(dst, now)
+	}
+	return dst
+}
 
 // Len is the number of the work's records.
-func (w *Work) Len() int { return len(w.out.items) }
+func (w *Work) Len() (records int) {
+	for _, block := range w.blocks {
+		records += len(block.items)
+	}
+	return records
+}
 
 // Release lets the work's memory be used again.
 func (w *Work) Release() {
-	w.out.reset()
-	*w = Work{out: w.out}
-	idleWork.Put(w)
+	for _, block := range w.blocks {
+		if block.reset(); cap(block.data) == blockBytes && cap(block.items) == blockItems {
+			idleBlocks.Put(block)
+		}
+	}
+	w.blocks = nil
 }
 
 // finish turns the current call into finished work, together with an input's new offset if there is one.
@@ -62,12 +93,15 @@ func (t *Task) finish(in *input, offset int64) {
 	}
 	fresh := t.work == nil
 	if fresh {
-		t.work = idleWork.Get().(*Work)
+		t.work = new(Work)
 	}
 	w := t.work
 	records, bytes := t.store.Accept()
 	w.cost += c.out.cost() + bytes + records*recordOverhead
-	w.out.data, w.out.items = append(w.out.data, c.out.data...), append(w.out.items, c.out.items...)
+	if len(c.out.items) > 0 {
+		block := w.room(len(c.out.items), len(c.out.data))
+		block.data, block.items = append(block.data, c.out.data...), append(block.items, c.out.items...)
+	}
 	t.count(&w.Counts)
 	if in != nil {
 		in.at.Offset = offset
@@ -114,7 +148,7 @@ func (t *Task) Seal(now time.Time, checkpoint bool) *Work {
 	// Queries read Pebble, so a stage that answers them saves every commit.
 	if checkpoint || now.Sub(t.unsavedSince) >= checkpointEvery || t.store.Crowded() || t.stage.Exposed() {
 		if w == nil {
-			w = idleWork.Get().(*Work)
+			w = new(Work)
 		}
 		w.Checkpoint, t.unsavedSince = t.store.Checkpoint(t.lastRecord), time.Time{}
 	}
@@ -123,7 +157,9 @@ func (t *Task) Seal(now time.Time, checkpoint bool) *Work {
 
 // log adds the changelog's records to the work.
 func (t *Task) log(w *Work) {
-	add := func(key, value []byte) { w.out.log(t.env.Changelog, t.env.Partition, key, value) }
+	add := func(key, value []byte) {
+		w.room(1, len(key)+len(value)).log(t.env.Changelog, t.env.Partition, key, value)
+	}
 	if t.commit.Number == 0 {
 		add([]byte(state.OriginKey), state.Origin{Partitions: t.commit.Inputs[0].Partitions}.Encode())
 	}
