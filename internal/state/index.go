@@ -58,7 +58,7 @@ func (x *index) place(s slot) {
 
 func (x *index) resize() {
 	old := x.slots
-	x.slots = make([]slot, max(leastSlots, x.count*7/4))
+	x.slots = make([]slot, max(leastSlots, x.count*8/5))
 	for _, s := range old {
 		if s.ref != 0 {
 			x.place(s)
@@ -75,7 +75,7 @@ func (x *index) remove(gap int) {
 		}
 	}
 	x.slots[gap] = slot{}
-	if x.count--; len(x.slots) > max(leastSlots, 8*x.count) {
+	if x.count--; len(x.slots) > max(leastSlots, x.count*15/8) {
 		x.resize()
 	}
 }

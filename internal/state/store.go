@@ -2,6 +2,7 @@ package state
 
 import (
 	"bytes"
+	"sync"
 	"sync/atomic"
 )
 
@@ -31,8 +32,8 @@ type Store struct {
 	reader           reader
 	keyBuf, valueBuf []byte // for reading the copy
 
-	dirty        []entry // finished and not yet logged, except those that have moved since
-	unsavedBytes int64   // of the entries that are in no checkpoint yet
+	dirty        *[]entry // finished and not yet logged, except those that have moved since; nil if there are none
+	unsavedBytes int64    // of the entries that are in no checkpoint yet
 
 	// Counts of checkpoints.
 	taken   uint32
@@ -157,9 +158,15 @@ func (s *Store) finish(w *write, key, value []byte) (replaced int, wasDirty bool
 	return len(f.value), wasDirty
 }
 
+// idleLists are shared, since tasks with a backlog take turns at needing a long one.
+var idleLists = sync.Pool{New: func() any { return new([]entry) }}
+
 func (s *Store) markDirty(e entry) {
+	if s.dirty == nil {
+		s.dirty = idleLists.Get().(*[]entry)
+	}
 	if !e.dirty() {
-		e[0], s.dirty = 1, append(s.dirty, e)
+		e[0], *s.dirty = 1, append(*s.dirty, e)
 	}
 }
 
@@ -178,8 +185,11 @@ func (s *Store) Undo() {
 // Drain yields one changelog record for each key written since the last Drain: the key's last finished value, or
 // null. The bytes are valid during the call only.
 func (s *Store) Drain(yield func(key, value []byte)) {
+	if s.dirty == nil {
+		return
+	}
 	var key, value []byte
-	for _, e := range s.dirty {
+	for _, e := range *s.dirty {
 		if !e.dirty() {
 			continue
 		}
@@ -193,6 +203,8 @@ func (s *Store) Drain(yield func(key, value []byte)) {
 			yield(key, nil)
 		}
 	}
-	clear(s.dirty)
-	s.dirty = s.dirty[:0]
+	clear(*s.dirty)
+	*s.dirty = (*s.dirty)[:0]
+	idleLists.Put(s.dirty)
+	s.dirty = nil
 }

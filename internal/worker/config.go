@@ -101,5 +101,5 @@ type budget struct {
 
 func divide(memory int64) budget {
 	part := int(memory / 32)
-	return budget{pebble: 4 * part, cache: 14 * part, finished: min(3*part, 128<<20), fetched: 2 * part, restore: min(part, 256<<20), globals: part}
+	return budget{pebble: 3 * part, cache: 14 * part, finished: min(3*part, 128<<20), fetched: 2 * part, restore: min(part, 256<<20), globals: part}
 }
