@@ -26,7 +26,7 @@ const (
 	leavePatience = 3 * time.Second
 
 	// Input is fetched at most this often while it trickles in, and a standby's changelog this often.
-	inputPace   = 2 * time.Millisecond
+	inputPace   = 4 * time.Millisecond
 	standbyPace = 100 * time.Millisecond
 )
 
