@@ -119,6 +119,7 @@ func (f *fleet) start(disk string, static bool) (*worker, error) {
 			when(static, "--instance-id="+disk), when(f.profile != "", "--pprof"), f.lockstepFlags)
 		env = slices.Concat(f.lockstepEnv, f.env)
 	case report.Streams:
+		env = []string{"JAVA_TOOL_OPTIONS=-Xmx" + cmp.Or(f.scenario.heap, "512m")}
 		args = slices.Concat([]string{
 			filepath.Base(f.scenario.job), "bootstrap.servers=" + brokers, "application.id=" + f.name,
 			"input=" + f.input, "output=" + f.output, "state.dir=" + w.stateDir,

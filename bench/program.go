@@ -76,7 +76,7 @@ func (l *lab) buildJava(ctx context.Context, folder string) (program, error) {
 		}
 	}
 	return program{[]string{
-		"java", "-Xmx512m", "-XX:+UseParallelGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+		"java", "-XX:+UseParallelGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
 		"-Djava.io.tmpdir=" + l.scratch, // a killed worker leaves its native libraries there
 		"-cp", classes + string(filepath.ListSeparator) + jars, "Jobs",
 	}, digest}, nil

@@ -13,9 +13,10 @@ type scenario struct {
 	sides       []string
 	run         func(context.Context, *trial) error
 
-	slow          bool // --quick cuts Kafka Streams short
-	scraped       bool // the worker's pages are read during a backlog
-	repeatsItself bool // one call makes and saves all runs, which so share a warm-up
+	heap          string // of Kafka Streams, where 512m is too little
+	slow          bool   // --quick cuts Kafka Streams short
+	scraped       bool   // the worker's pages are read during a backlog
+	repeatsItself bool   // one call makes and saves all runs, which so share a warm-up
 }
 
 const ledgerJob, flightsJob, variantJob = "examples/ledger", "examples/flights", "bench/jobs"
@@ -30,7 +31,7 @@ var (
 var scenarios = []scenario{
 	{name: "backlog", about: "4M payments over 100,000 accounts", job: ledgerJob, sides: allSides, run: backlogOf(4_000_000, 100_000, partitions)},
 	{name: "delay", about: "delay against load", job: ledgerJob, sides: both, run: delayCurve, repeatsItself: true},
-	{name: "state", about: "10M payments over 10M accounts", job: ledgerJob, sides: both, run: backlogOf(10_000_000, 10_000_000, partitions), slow: true},
+	{name: "state", about: "10M payments over 10M accounts", job: ledgerJob, sides: both, run: backlogOf(10_000_000, 10_000_000, partitions), heap: "2g", slow: true},
 	{name: "flights", about: "4M flights, re-keyed and summed by day", job: flightsJob, sides: both, run: flightsBacklog},
 
 	{name: "failover", about: "kill -9 one of two workers, with one standby", job: ledgerJob, sides: both, run: failover},
