@@ -92,6 +92,19 @@ func TestKeyThatIsReadOutlivesThoseThatAreNot(t *testing.T) {
 	}
 }
 
+func TestEntriesThatAreSeldomReadGoFirst(t *testing.T) {
+	const budget, keys = 256 << 10, 2500
+	r := newRig(t, budget)
+	r.tables["t2"].ReadSeldom()
+	for i := range 4 * keys {
+		r.tables["t2"].Put(fmt.Append(nil, i), make([]byte, 30))
+		r.update(fmt.Append(nil, i%keys), make([]byte, 30))
+	}
+	if _, found, _ := r.tables["t2"].Get([]byte("0")); !found || r.tables["t"].Misses > 0 || r.tables["t2"].Misses != 1 {
+		t.Errorf("found: %v; the tables missed %d and %d times", found, r.tables["t"].Misses, r.tables["t2"].Misses)
+	}
+}
+
 func TestGrowingValueLeavesLittleGarbageBetweenCheckpoints(t *testing.T) {
 	const size = 40_000
 	r := newRig(t, 64<<20)

@@ -167,7 +167,7 @@ func (c *Copy) Get(dst []byte, table string, key []byte) (value []byte, found bo
 
 func (c *Copy) get(dst, fullKey []byte) (value []byte, found bool, err error) {
 	err = c.db.read(func(p *pebble.DB) error {
-		it, err := pointIter(p)
+		it, err := c.db.pointIter(p)
 		if err != nil {
 			return err
 		}

@@ -42,10 +42,11 @@ type Options struct {
 
 // DB is a worker's database.
 type DB struct {
-	dir     *Directory
-	options *pebble.Options
-	cache   cacheBudget
-	idleRun atomic.Pointer[run] // the buffers of the last checkpoint, for the next
+	dir        *Directory
+	options    *pebble.Options
+	cache      cacheBudget
+	filtersFit atomic.Bool         // in the block cache, as of the last look
+	idleRun    atomic.Pointer[run] // the buffers of the last checkpoint, for the next
 
 	failure context.Context
 	fail    context.CancelCauseFunc
@@ -77,6 +78,7 @@ func (d *Directory) Open(opts Options) (*DB, error) {
 	if err := db.loadCopies(); err != nil {
 		return nil, errors.Join(err, db.pebble.Close())
 	}
+	db.weighFilters()
 	db.flusher.Go(db.flushRegularly)
 	return db, nil
 }
@@ -117,7 +119,8 @@ func (db *DB) pebbleOptions(opts Options) *pebble.Options {
 		},
 	}
 	o.Experimental.DisableIngestAsFlushable = func() bool { return true } // It relies on the write-ahead log.
-	o.TargetFileSizes[0], o.Levels[0].IndexBlockSize = 8<<20, 256<<10     // A point read then opens few files, and one index in each.
+	// A filter is read whole, and there is one to a file. Small files bound what a miss in the block cache costs.
+	o.TargetFileSizes[0], o.TargetFileSizes[1] = 1<<20, 1<<20
 	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	o.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.SnappyCompression }
 	o.EnsureDefaults()
@@ -181,6 +184,7 @@ func (db *DB) flushRegularly() {
 			return
 		case <-ticker.C:
 			_ = db.Flush() // An error has failed the database.
+			db.weighFilters()
 		}
 	}
 }

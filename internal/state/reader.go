@@ -29,7 +29,7 @@ func (s *Store) read(dst, fullKey []byte) (value []byte, found bool, err error) 
 	}
 	err = s.copy.db.read(func(p *pebble.DB) (err error) {
 		if r.it == nil {
-			if r.it, err = pointIter(p); err != nil {
+			if r.it, err = s.copy.db.pointIter(p); err != nil {
 				return err
 			}
 		}
@@ -64,9 +64,18 @@ func (r *reader) release(db *DB) {
 	}
 }
 
-// pointIter is for [seek]. Unlike Get, it consults the bloom filters of the last level too, which makes a miss cheap.
-func pointIter(p *pebble.DB) (*pebble.Iterator, error) {
-	return p.NewIter(&pebble.IterOptions{UseL6Filters: true})
+// pointIter is for [seek]. Unlike Get, it consults the bloom filters of the last level too, which makes a miss cheap,
+// but only while they stay in the block cache: reading one costs more than the lookup that it saves.
+func (db *DB) pointIter(p *pebble.DB) (*pebble.Iterator, error) {
+	return p.NewIter(&pebble.IterOptions{UseL6Filters: db.filtersFit.Load()})
+}
+
+// weighFilters goes by the size of the tables, of which filters are at most about a tenth.
+func (db *DB) weighFilters() {
+	_ = db.read(func(p *pebble.DB) error { // It fails only once the database is closed.
+		db.filtersFit.Store(p.Metrics().Total().TablesSize/10 < db.options.CacheSize/2)
+		return nil
+	})
 }
 
 func seek(it *pebble.Iterator, dst, fullKey []byte) (value []byte, found bool) {
