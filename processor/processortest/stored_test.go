@@ -59,9 +59,9 @@ func everyKindOfState() *processor.Job {
 	show("label", processor.Join(keyed, processor.AsLookup(processor.From(stage, labels), "labels"), processor.Left))
 
 	all := processor.NewTable(stage, "all", codec.String, codec.String)
-	timer := processor.NewTimer(stage, "timer", codec.String, processor.WallClock, func(_ context.Context, tx *processor.Tx, key string, _ time.Time) error {
+	timer := processor.NewTimer(stage, "timer", codec.String, processor.WallClock, func(_ context.Context, tx *processor.Tx, key string, at time.Time) error {
 		value, _ := all.Get(tx, key)
-		shown.Emit(tx, "", "timer "+key+" "+value)
+		shown.Emit(tx, "", "timer "+key+" "+value+at.UTC().Format(" 15:04:05"))
 		return nil
 	})
 	keyed.Handle(func(_ context.Context, tx *processor.Tx, r note) error {
@@ -80,6 +80,7 @@ func before(d *Driver) {
 	for _, r := range [][2]string{{"k", "A"}, {"j", "b"}, {"k", "!"}} {
 		Send(d, notes, r[0], r[1])
 	}
+	SendMessage(d, notes, processor.Message[string, string]{Key: "j", Value: "d", Timestamp: d.Now().Add(time.Second)}) // It puts off a timer.
 	SendMessage(d, labels, processor.Message[string, string]{Key: "k", Value: "new", Timestamp: d.Now().Add(time.Minute)})
 	Read(d, shown)
 }
@@ -120,7 +121,7 @@ func TestTopicsWrittenInFormatVersion1Open(t *testing.T) {
 		d.topic(r.Topic).append(&kgo.Record{Key: r.Key, Value: r.Value, Headers: r.Headers, Timestamp: time.UnixMilli(r.Timestamp)})
 	}
 	d.Crash()
-	if got := after(d); !slices.Equal(got, want) || !slices.Contains(got, "timer k Ac") || len(got) < 10 {
+	if got := after(d); !slices.Equal(got, want) || !slices.Contains(got, "timer k Ac 01:00:00") || !slices.Contains(got, "timer j bd 01:00:01") || len(got) < 10 {
 		t.Errorf("going on from the fixture gave %q (-unbroken +fixture):\n%s", got, cmp.Diff(want, got))
 	}
 }
