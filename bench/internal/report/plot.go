@@ -7,7 +7,7 @@ import (
 )
 
 // The plot's frame, in pixels.
-const left, right, top, bottom = 70.0, 540.0, 20.0, 320.0
+const left, right, top, bottom = 82.0, 540.0, 20.0, 320.0
 
 // Plot draws delay against load as SVG, on logarithmic axes.
 func (all Results) Plot() string {
