@@ -17,6 +17,7 @@ import (
 
 	"github.com/lockstep-streams/lockstep/internal/conn"
 	"github.com/lockstep-streams/lockstep/internal/fetch"
+	"github.com/lockstep-streams/lockstep/internal/loop"
 )
 
 func init() { commands = append(commands, consumeCommand) }
@@ -171,9 +172,6 @@ func (c *consumption) printTurn(r *reading) error {
 		}
 		c.printer.print(record.Key, record.Value)
 	}
-	select {
-	case c.wake <- struct{}{}: // there may be more
-	default:
-	}
+	loop.Signal(c.wake) // There may be more.
 	return nil
 }
