@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/lockstep-streams/lockstep/internal/fetch"
+	"github.com/lockstep-streams/lockstep/internal/when"
 )
 
 // A startPoint is the value of consume's --start. The zero value is the earliest record.
@@ -27,13 +28,10 @@ func parseStartPoint(text string, now time.Time) (startPoint, error) {
 	if offset, err := strconv.ParseInt(text, 10, 64); err == nil && offset >= 0 {
 		return startPoint{offset: &offset}, nil
 	}
-	if at, err := time.Parse(time.RFC3339, text); err == nil {
+	if at, err := when.Parse(text, now); err == nil {
 		return startPoint{time: at}, nil
 	}
-	if ago, err := time.ParseDuration(text); err == nil {
-		return startPoint{time: now.Add(-ago.Abs())}, nil
-	}
-	return startPoint{}, fmt.Errorf("--start %q: use earliest, latest, an offset, a time with its zone such as 2026-01-31T12:00:00Z, or an age such as 15m", text)
+	return startPoint{}, fmt.Errorf("--start %.80q: use earliest, latest, an offset, %s", text, when.Forms)
 }
 
 // topicOffsets are where a topic's partitions begin and end, and where a startPoint lies in them.

@@ -35,6 +35,7 @@ PLACE is one of:
   start, end                      the first offset that is kept, or the present end
   committed                       where the job's state has it, undoing offsets that another tool has moved
   2026-01-31T12:00:00Z            the first record at or after that time, by its Kafka timestamp
+  24h, 7d                         likewise for the time that long ago, counted from each run of this command
   payments:0=120,payments:1=77    the next offset to read in each partition; with one input, 0=120,1=77`,
 		Args: cobra.ExactArgs(1),
 	}

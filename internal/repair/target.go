@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/lockstep-streams/lockstep/internal/when"
 )
 
 type targetKind int
@@ -38,19 +40,19 @@ func AcceptGap() Target { return Target{kind: overGap} }
 
 var givenPattern = regexp.MustCompile(`^(?:([A-Za-z0-9._-]+):)?(\d+)=(\d+)$`)
 
-// ParseTarget reads start, end, committed, a time in RFC 3339, or a list of [TOPIC:]PARTITION=OFFSET with commas.
+// ParseTarget reads start, end, committed, a time or an age, or a list of [TOPIC:]PARTITION=OFFSET with commas.
 func ParseTarget(text string) (Target, error) {
 	if kind, named := map[string]targetKind{"start": toStart, "end": toEnd, "committed": toCommitted}[text]; named {
 		return Target{kind: kind}, nil
 	}
-	if at, err := time.Parse(time.RFC3339, text); err == nil {
+	if at, err := when.Parse(text, time.Now()); err == nil {
 		return Target{kind: toTime, time: at}, nil
 	}
 	t := Target{kind: toOffsets}
 	for item := range strings.SplitSeq(text, ",") {
 		match := givenPattern.FindStringSubmatch(strings.TrimSpace(item))
 		if match == nil {
-			return Target{}, fmt.Errorf("%.80q: use start, end, committed, a time with its zone such as 2026-01-31T12:00:00Z, or offsets such as payments:0=120,payments:1=77", item)
+			return Target{}, fmt.Errorf("%.80q: use start, end, committed, offsets such as payments:0=120,payments:1=77, %s", item, when.Forms)
 		}
 		partition, partitionErr := strconv.ParseInt(match[2], 10, 32)
 		offset, offsetErr := strconv.ParseInt(match[3], 10, 64)
