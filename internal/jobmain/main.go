@@ -3,6 +3,7 @@ package jobmain
 import (
 	"cmp"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log/slog"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/lockstep-streams/lockstep/internal/conn"
 	"github.com/lockstep-streams/lockstep/internal/graph"
+	"github.com/lockstep-streams/lockstep/internal/httpapi"
 	"github.com/lockstep-streams/lockstep/internal/signals"
 	"github.com/lockstep-streams/lockstep/internal/worker"
 )
@@ -50,6 +52,9 @@ func Main(build func() *graph.Builder, also []Runner) {
 func (f *flags) run(ctx context.Context, job *graph.Builder, also []Runner) error {
 	config := f.config
 	config.Job = cmp.Or(config.Job, job.Name())
+	if len(also) > 0 && job.IsEmpty() {
+		return f.runWithoutJob(ctx, config, also)
+	}
 	plan, err := job.Build()
 	switch {
 	case err != nil:
@@ -61,16 +66,16 @@ func (f *flags) run(ctx context.Context, job *graph.Builder, also []Runner) erro
 		_, err = fmt.Print(plan.Mermaid())
 		return err
 	case f.plan:
-		return worker.PrintPlan(ctx, os.Stdout, plan, config)
+		return errors.Join(worker.PrintPlan(ctx, os.Stdout, plan, config), printPlans(ctx, config, also))
 	}
 	paceCollector(f.config.Memory)
 	config.UntilEnd = config.UntilEnd || plan.Final
 	runJob := func(ctx context.Context, config worker.Config) error { return worker.Run(ctx, plan, config) }
-	return runAll(ctx, config, append([]Runner{runJob}, also...))
+	return runAll(ctx, config, shareMemory(runJob, also))
 }
 
 func runAll(ctx context.Context, config worker.Config, runs []Runner) error {
-	group, ctx := errgroup.WithContext(ctx)
+	group, ctx := errgroup.WithContext(httpapi.Share(ctx))
 	if config.UntilEnd {
 		group.SetLimit(1) // One after the other, so that each finds all that those before it wrote.
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"slices"
@@ -59,7 +58,7 @@ func Run(ctx context.Context, plan *graph.Plan, config Config) (err error) {
 	}
 	defer func() { err = cmp.Or(err, p.dir.Unlock()) }()
 	p.instance = cmp.Or(config.InstanceID, p.dir.Instance())
-	stopObserving, err := p.observe()
+	stopObserving, err := p.observe(ctx)
 	if err != nil {
 		return err
 	}
@@ -105,13 +104,10 @@ func newProcess(plan *graph.Plan, config Config) (*process, error) {
 }
 
 // observe starts the monitor, the metrics and the HTTP port, and returns the function that ends them.
-func (p *process) observe() (stop func(), err error) {
-	var port httpapi.Port
-	if p.config.HTTP != "off" {
-		port, err = httpapi.Listen(p.config.HTTP, p.config.Advertise)
-		if err != nil {
-			return nil, fmt.Errorf("--http: %w", err)
-		}
+func (p *process) observe(ctx context.Context) (stop func(), err error) {
+	port, err := httpapi.Open(ctx, p.config.HTTP, p.config.Advertise, p.log)
+	if err != nil {
+		return nil, err
 	}
 	p.peerPort = &peers.Port{Job: p.job.Name, Instance: p.instance, Address: port.Advertised}
 	monitor := observe.NewMonitor(observe.Config{
@@ -120,9 +116,7 @@ func (p *process) observe() (stop func(), err error) {
 	})
 	p.metrics, err = observe.NewMetrics(monitor, p.config.Registerer)
 	if err != nil {
-		if port.Listener != nil {
-			_ = port.Close()
-		}
+		port.Release()
 		return nil, err
 	}
 	p.connect = slices.Clip(append(p.connect, kgo.WithHooks(p.metrics.KafkaHook)))
@@ -130,10 +124,7 @@ func (p *process) observe() (stop func(), err error) {
 	var running sync.WaitGroup
 	ctx, cancel := context.WithCancel(context.Background())
 	running.Go(func() { monitor.Run(ctx) })
-	if port.Listener != nil {
-		running.Go(func() { p.serve(ctx, port, monitor) })
-		p.log.Info("serving", "http", port.Addr().String())
-	}
+	running.Go(func() { p.serve(ctx, port, monitor) })
 	return func() {
 		cancel()
 		running.Wait()
@@ -141,7 +132,7 @@ func (p *process) observe() (stop func(), err error) {
 	}, nil
 }
 
-func (p *process) serve(ctx context.Context, port httpapi.Port, monitor *observe.Monitor) {
+func (p *process) serve(ctx context.Context, port *httpapi.Server, monitor *observe.Monitor) {
 	toPeers := status.NewClient()
 	defer toPeers.CloseIdleConnections()
 	queries := query.NewServer(query.Config{
@@ -150,8 +141,8 @@ func (p *process) serve(ctx context.Context, port httpapi.Port, monitor *observe
 		Local:   func() *query.Local { return p.current.Load().forQueries() },
 	})
 	api := httpapi.API{
-		Port: port, Monitor: monitor, Metrics: p.metrics, Overview: observe.NewOverview(monitor, toPeers, true), Peer: p.peerPort,
-		Answer: queries.Answer, QueryToken: p.config.QueryToken, Pprof: p.config.Pprof, Log: p.log,
+		Port: port.Port, Monitor: monitor, Metrics: p.metrics, Overview: observe.NewOverview(monitor, toPeers, true), Peer: p.peerPort,
+		Answer: queries.Answer, QueryToken: p.config.QueryToken, Pprof: p.config.Pprof,
 	}
-	api.Serve(ctx)
+	port.Serve(ctx, api.Part())
 }

@@ -1,0 +1,55 @@
+package jobmain
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"github.com/lockstep-streams/lockstep/internal/beside"
+	"github.com/lockstep-streams/lockstep/internal/worker"
+)
+
+// jobShares is how many shares of --memory a job gets. Each runner beside it gets one.
+const jobShares = 3
+
+func (f *flags) runWithoutJob(ctx context.Context, config worker.Config, also []Runner) error {
+	switch {
+	case f.graph == "text" || f.graph == "mermaid":
+		return errors.New("the program has only sinks and sources, and so no graph: try --plan")
+	case config.StartLatest || !config.StartAt.IsZero():
+		return errors.New("--start is for jobs, and the program has only sinks and sources, which begin at the start")
+	case f.plan:
+		return printPlans(ctx, config, also)
+	}
+	paceCollector(config.Memory)
+	return runAll(ctx, config, shareMemory(nil, also))
+}
+
+func printPlans(ctx context.Context, config worker.Config, also []Runner) error {
+	var refusals []error
+	for _, run := range also {
+		refusals = append(refusals, beside.PrintPlans(ctx, os.Stdout, func(ctx context.Context) error { return run(ctx, config) }))
+	}
+	return errors.Join(refusals...)
+}
+
+// shareMemory lists the job, unless it is nil, and the others, each of which sees only its share of Config.Memory.
+func shareMemory(job Runner, also []Runner) (runs []Runner) {
+	total := int64(len(also))
+	add := func(run Runner, shares int64) {
+		runs = append(runs, func(ctx context.Context, config worker.Config) error {
+			if !config.UntilEnd { // Then they run one after the other.
+				config.Memory = max(config.Memory*shares/total, min(config.Memory, worker.LeastMemory))
+			}
+			return run(ctx, config)
+		})
+	}
+	if job != nil {
+		total += jobShares
+		add(job, jobShares)
+	}
+	for _, run := range also {
+		add(run, 1)
+	}
+	return runs
+}
