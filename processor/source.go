@@ -135,7 +135,7 @@ func (rd *reader[K, V]) Load(m *task.Message) (at int64, err error) {
 	}
 	// What a re-key wrote is the job's own, like a stored value.
 	verdict := failure.BadRecord
-	if source.input.Rekey {
+	if source.input.Rekey && !m.Mended {
 		verdict = failure.Fatal
 	}
 	if !r.NullKey {

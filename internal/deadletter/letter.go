@@ -32,13 +32,18 @@ type Letter struct {
 	Topic     string `json:"topic,omitempty"`
 	Offset    int64  `json:"offset"`
 	Timestamp int64  `json:"timestamp"`
+	// Origin is where the record was first read, if Topic is a re-key's. It is zero if that is not known.
+	Origin Origin `json:"origin,omitzero"`
 	// Timer is set instead of Topic if it was a timer, window or join that failed when its time came. Timestamp is
 	// then that time, and key and value are what was stored for it. Such a letter cannot be sent back.
 	Timer    string    `json:"timer,omitempty"`
 	Error    string    `json:"error"`
 	FailedAt time.Time `json:"failed_at"`
-	// Omitted means that key, value and headers were too large to keep: they are still at Topic, Partition and Offset.
+	// Omitted means that value and headers, and perhaps the key, were too large to keep: they are still at Topic,
+	// Partition and Offset.
 	Omitted bool `json:"omitted,omitempty"`
+	// Mended means that the value is not the one at that place, but was given with a redrive.
+	Mended bool `json:"mended,omitempty"`
 }
 
 // Attach returns headers with the letter after them.

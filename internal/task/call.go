@@ -32,13 +32,16 @@ type Call struct {
 
 	source                 *graph.Input // of the record at hand
 	sourceKey, sourceValue []byte
+	sourceTopic            string
 	sourceOffset           int64
+	sourceOrigin           []byte // encoded; nil unless it was re-keyed
 	redriven               bool
 
 	lastTopic *Topic
 	topics    map[string]*Topic
 	scratch   []byte
 	spare     []byte
+	origin    []byte
 	buffers   Buffers
 }
 
@@ -46,7 +49,7 @@ func newCall(t *Task, stage *graph.Stage) Call {
 	return Call{
 		task: t, stage: stage, topics: map[string]*Topic{},
 		buffers: Buffers{Key: ownLines[byte](), Value: ownLines[byte]()}, scratch: ownLines[byte](), spare: ownLines[byte](),
-		out: outputs{data: ownLines[byte](), items: ownLines[outputItem]()},
+		origin: ownLines[byte](), out: outputs{data: ownLines[byte](), items: ownLines[outputItem]()},
 	}
 }
 
@@ -75,7 +78,7 @@ func (c *Call) begin(ctx context.Context, stamp Stamp) {
 
 func (c *Call) setSource(d *decoded) {
 	c.source, c.sourceKey, c.sourceValue = d.source, d.message.Key, d.message.Value
-	c.sourceOffset = d.message.Offset
+	c.sourceTopic, c.sourceOffset, c.sourceOrigin = d.message.Topic, d.message.Offset, d.origin
 }
 
 func (c *Call) undo() {
@@ -348,7 +351,9 @@ func (c *Call) Rekey(to *graph.Input, key, value []byte, headers []kgo.RecordHea
 		e.kind = envelopeTombstone
 	}
 	c.scratch = e.append(c.scratch[:0])
-	c.send(sending.topic, &Output{Key: key, Value: c.scratch, Headers: headers, Timestamp: Never, Partition: AnyPartition, Rule: to.Rule()})
+	c.send(sending.topic, &Output{
+		Key: key, Value: c.scratch, Headers: headers, Timestamp: Never, Partition: AnyPartition, Rule: to.Rule(), origin: c.originFor(to),
+	})
 }
 
 // checkOrder runs when a task first emits to a topic. Under --until-end, a stage that reads the topic and does not

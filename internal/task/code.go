@@ -32,6 +32,7 @@ type Message struct {
 	Topic      string
 	Partition  int32
 	Offset     int64
+	Mended     bool // its value was given with a redrive
 }
 
 // Reader is an input's typed half, within one task.

@@ -83,3 +83,22 @@ func parseEnvelope(raw []byte) (envelope, error) {
 	}
 	return e, nil
 }
+
+// Payload returns the user's value within that of a re-keyed record. It is nil for a tombstone.
+func Payload(rekeyed []byte) ([]byte, error) {
+	e, err := parseEnvelope(rekeyed)
+	return e.value, err
+}
+
+// WithPayload returns the value of a re-keyed record with another payload, and the same times. Nil is a tombstone.
+func WithPayload(rekeyed, payload []byte) ([]byte, error) {
+	e, err := parseEnvelope(rekeyed)
+	if err != nil {
+		return nil, err
+	}
+	e.kind, e.value = envelopeValue, payload
+	if payload == nil {
+		e.kind = envelopeTombstone
+	}
+	return e.append(nil), nil
+}

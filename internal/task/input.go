@@ -78,6 +78,7 @@ type decoded struct {
 	message  Message
 	stamp    Stamp
 	envelope envelope     // if it was re-keyed
+	origin   []byte       // encoded, if it was re-keyed and that is known
 	source   *graph.Input // where it was first read: its own input, unless it was redriven
 	invalid  error
 }
@@ -131,8 +132,15 @@ func (t *Task) pass(in *input, offset int64) {
 
 func (t *Task) load(in *input) error {
 	r, m := in.record, &in.message
-	*m = Message{Key: r.Key, Value: r.Value, Headers: r.Headers(), Time: r.Timestamp, Topic: in.at.Topic, Partition: t.env.Partition, Offset: r.Offset}
-	source := in.Input
+	*m = Message{Key: r.Key, Value: r.Value, Time: r.Timestamp, Topic: in.at.Topic, Partition: t.env.Partition, Offset: r.Offset}
+	source, lone := in.Input, false
+	in.origin = nil
+	if source != nil && source.Rekey {
+		in.origin, lone = cutLoneOrigin(r)
+	}
+	if !lone {
+		m.Headers = r.Headers()
+	}
 	if source == nil {
 		var err error
 		if source, err = t.unwrapRedriven(in); err != nil {
@@ -144,6 +152,9 @@ func (t *Task) load(in *input) error {
 		m.Time = Never
 	}
 	if source.Rekey {
+		if rest, origin := deadletter.CutOrigin(m.Headers); origin != nil {
+			m.Headers, in.origin = rest, origin
+		}
 		e, err := parseEnvelope(m.Value)
 		if err != nil {
 			return failure.Mark(failure.Fatal, err)
@@ -163,6 +174,9 @@ func (t *Task) load(in *input) error {
 	}
 	if err == nil {
 		in.stamp.Time = at
+	} else if m.Mended && failure.KindOf(err) == failure.BadRecord {
+		// A slip in a repair must not stop the job, for which there would be no remedy but to skip the record.
+		err = failure.Mark(failure.Rejected, fmt.Errorf("its mended value: %w", err))
 	}
 	return err
 }
@@ -181,7 +195,10 @@ func (t *Task) unwrapRedriven(in *input) (*graph.Input, error) {
 	if m.Headers = headers; len(headers) == 0 {
 		m.Headers = nil
 	}
-	m.Topic, m.Offset, m.Time = letter.Topic, letter.Offset, letter.Timestamp
+	m.Topic, m.Offset, m.Time, m.Mended = letter.Topic, letter.Offset, letter.Timestamp, letter.Mended
+	if letter.Origin.Topic != "" {
+		in.origin = letter.Origin.Append(nil)
+	}
 	in.reader = newReader(t.stage.Inputs[i], in.call)
 	return t.stage.Inputs[i], nil
 }
@@ -259,6 +276,9 @@ func (t *Task) failHead(ctx context.Context, in *input, cause error) (setAside b
 	if m := &in.message; m.Topic != in.at.Topic {
 		place += fmt.Sprintf(", sent back from offset %d of %s", m.Offset, m.Topic)
 	}
+	if o := deadletter.ParseOrigin(in.origin); o.Topic != "" {
+		place += fmt.Sprintf(", first read at offset %d of %s[%d]", o.Offset, o.Topic, o.Partition)
+	}
 	setAside, err = t.undoFailed(ctx, cause, place)
 	if setAside {
 		err = t.deadLetterHead(in, cause)
@@ -278,6 +298,10 @@ func (t *Task) deadLetterHead(in *input, cause error) error {
 		letter, original.Headers, _ = deadletter.Detach(original.Headers) // Loading it has shown that this works.
 	} else if err := t.noteSetAside(in); err != nil {
 		return err
+	}
+	if in.source.Rekey {
+		original.Headers, _ = deadletter.CutOrigin(original.Headers)
+		letter.Origin = deadletter.ParseOrigin(in.origin)
 	}
 	return t.deadLetter(letter, original, cause)
 }

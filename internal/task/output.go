@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/lockstep-streams/lockstep/internal/deadletter"
 	"github.com/lockstep-streams/lockstep/internal/fetch"
 	"github.com/lockstep-streams/lockstep/internal/partitioner"
 )
@@ -17,6 +18,8 @@ const (
 	batchOverhead = 100
 	// recordOverhead is the memory that a record takes, beside its bytes, until its transaction has ended.
 	recordOverhead = 240
+	// originOverhead is the most that the header with a record's origin takes beside its value.
+	originOverhead = len(deadletter.OriginHeader) + 4
 
 	// AnyPartition leaves the choice of partition to the key.
 	AnyPartition int32 = math.MinInt32
@@ -65,6 +68,8 @@ type Output struct {
 	Timestamp  int64 // Never stands for the time of the commit
 	Partition  int32
 	Rule       partitioner.Rule // chooses the partition, if that is AnyPartition
+
+	origin []byte // the value of a last header, [deadletter.OriginHeader]; it is left out if there is no room for it
 }
 
 // outputs is a list of records, packed.
@@ -78,6 +83,7 @@ type outputItem struct {
 	timestamp                       int64
 	partition                       int32
 	keySize, valueSize, headersSize int32 // negative is null
+	originSize                      int32
 }
 
 func sizeOf(b []byte) int32 {
@@ -100,6 +106,9 @@ func (o *outputs) add(topic *Topic, r *Output) error {
 	if err := topic.checkSize(len(o.data) - start); err != nil {
 		o.data = o.data[:start]
 		return err
+	}
+	if len(r.origin) > 0 && len(o.data)-start+len(r.origin)+originOverhead+batchOverhead <= topic.MaxBytes {
+		o.data, item.originSize = append(o.data, r.origin...), int32(len(r.origin))
 	}
 	o.items = append(o.items, item)
 	return nil
@@ -127,6 +136,7 @@ func (o *outputs) records(dst []kgo.Record, now time.Time) []kgo.Record {
 		}
 		return b
 	}
+	var origins []kgo.RecordHeader // one allocation for all the records that have no other header
 	for i := range o.items {
 		item := &o.items[i]
 		dst = append(dst, kgo.Record{})
@@ -136,6 +146,15 @@ func (o *outputs) records(dst []kgo.Record, now time.Time) []kgo.Record {
 		r.Value = cut(item.valueSize)
 		if item.headersSize > 0 {
 			r.Headers = fetch.ReadHeaders(cut(item.headersSize))
+		}
+		if item.originSize > 0 {
+			if r.Headers == nil {
+				if len(origins) == 0 {
+					origins = make([]kgo.RecordHeader, len(o.items)-i)
+				}
+				r.Headers, origins = origins[:0:1], origins[1:]
+			}
+			r.Headers = append(r.Headers, kgo.RecordHeader{Key: deadletter.OriginHeader, Value: cut(item.originSize)})
 		}
 		if item.timestamp != Never {
 			r.Timestamp = time.UnixMilli(item.timestamp)

@@ -53,6 +53,8 @@ type Env struct {
 	// Finished hears that there is work to seal, and by how many bytes it has grown. It must not block.
 	Finished func(bytes int)
 	Logger   *slog.Logger
+	// OlderWorkers, if set, reports whether some worker of the job lacks [deadletter.OriginFeature].
+	OlderWorkers func() bool
 
 	DeadLetters  bool // a bad record is dead-lettered, and does not stop the job
 	UntilEnd     bool // the inputs will be given ends, and do not go idle
@@ -76,6 +78,8 @@ type Task struct {
 	mayWait   bool       // a record may have to wait for tables, or for its senders to be counted
 	publishes bool       // a new event time is worth a commit
 	reports   bool       // see [graph.Stage.ReportsProgress]
+
+	sendsOrigins bool // as of the last look
 
 	watermark int64
 	reached   int64
@@ -339,12 +343,18 @@ func (t *Task) deadLetter(letter deadletter.Letter, r *Output, cause error) erro
 		return err
 	}
 	r.Headers, r.Timestamp, r.Partition = letter.Attach(r.Headers), Never, t.env.Partition%topic.Partitions.Load()
-	if c.out.add(topic, r) != nil {
-		letter.Omitted, r.Key, r.Value = true, nil, nil
+	err = c.out.add(topic, r)
+	if err != nil {
+		letter.Omitted, r.Value = true, nil
 		r.Headers = letter.Attach(nil)
-		if err := c.out.add(topic, r); err != nil {
-			return fmt.Errorf("writing a dead letter: %w", err)
-		}
+		err = c.out.add(topic, r)
+	}
+	if err != nil {
+		r.Key = nil // It goes last, since letters are chosen by it.
+		err = c.out.add(topic, r)
+	}
+	if err != nil {
+		return fmt.Errorf("writing a dead letter: %w", err)
 	}
 	c.counts.Dead++
 	return nil

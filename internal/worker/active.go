@@ -14,6 +14,7 @@ import (
 	"github.com/lockstep-streams/lockstep/coordinator"
 	"github.com/lockstep-streams/lockstep/internal/commit"
 	"github.com/lockstep-streams/lockstep/internal/conn"
+	"github.com/lockstep-streams/lockstep/internal/deadletter"
 	"github.com/lockstep-streams/lockstep/internal/failure"
 	"github.com/lockstep-streams/lockstep/internal/fetch"
 	"github.com/lockstep-streams/lockstep/internal/graph"
@@ -101,7 +102,8 @@ func (r *role) activate(start takeover.Start) (*active, error) {
 		Changelog: changelog, Topic: catalog.Topic, Lookup: r.env.globals.Lookup, Edition: r.env.globals.Edition,
 		Upstream: r.env.upstream, Slow: a.slowEnv(),
 		Now: time.Now, Moment: time.Now, Finished: a.commits.Finished, Logger: r.log,
-		DeadLetters: r.env.deadLetters, UntilEnd: r.env.untilEnd != nil, MaxCallBytes: r.env.maxCallBytes,
+		OlderWorkers: func() bool { return !r.env.allRead(deadletter.OriginFeature) },
+		DeadLetters:  r.env.deadLetters, UntilEnd: r.env.untilEnd != nil, MaxCallBytes: r.env.maxCallBytes,
 	}
 	for _, in := range start.Commit.Inputs {
 		cursor := r.env.inputs.Resume(fetch.Partition{Topic: in.Topic, TopicID: in.TopicID, Index: r.id.Partition}, in.Offset, in.LeaderEpoch, a.wake)

@@ -50,6 +50,7 @@ type roleEnv struct {
 	upstream  *progress.Watcher
 	untilEnd  *untilEnd
 	cores     chan struct{} // see [timeSlice]
+	allRead   func(feature string) bool
 
 	metrics  *observe.Metrics
 	log      *slog.Logger

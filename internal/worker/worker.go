@@ -241,6 +241,7 @@ func (w *worker) newSupervisor() *supervisor {
 			Group: w.group, Restorer: w.restorer, Layout: w.layouts.Current, StartLatest: p.config.StartLatest, StartAt: p.config.StartAt,
 		}),
 		cores:   make(chan struct{}, runtime.GOMAXPROCS(0)),
+		allRead: w.allRead,
 		metrics: p.metrics, log: p.log, trouble: p.trouble, stop: w.stop, onChange: s.wakeUp,
 	}
 	return s
