@@ -1,153 +1,105 @@
 package main
 
 import (
-	"bufio"
+	"bytes"
 	"context"
-	"encoding/json"
+	"encoding/base64"
+	"errors"
 	"fmt"
-	"io"
-	"text/tabwriter"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/lockstep-streams/lockstep/internal/conn"
-	"github.com/lockstep-streams/lockstep/internal/deadletter"
 	"github.com/lockstep-streams/lockstep/internal/repair"
-	"github.com/lockstep-streams/lockstep/internal/termtext"
+	"github.com/lockstep-streams/lockstep/internal/when"
 )
 
 func init() { commands = append(commands, dlqCommand) }
 
-// tableRows is how many rows are aligned together, and so held in memory.
-const tableRows = 1000
-
 func dlqCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "dlq",
-		Short: "List a job's dead letters, and send them back",
+		Short: "Show a job's dead letters, and send them back or discard them",
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	settings := connection(cmd)
-	cmd.AddCommand(dlqListCommand(settings), dlqRedriveCommand(settings))
+	cmd.AddCommand(dlqSummaryCommand(settings), dlqListCommand(settings), dlqRedriveCommand(settings), dlqDiscardCommand(settings))
 	return cmd
 }
 
-func dlqListCommand(settings *conn.Settings) *cobra.Command {
-	cmd := &cobra.Command{Use: "list JOB", Short: "Show the dead letters that have not been sent back", Args: cobra.ExactArgs(1)}
-	all := cmd.Flags().Bool("all", false, "also show those that were sent back")
-	asJSON := cmd.Flags().Bool("json", false, "print one JSON object a line, with key, value and header values in base64")
+// onLetters completes a command that takes a job, and the flags that choose among its letters.
+func onLetters(cmd *cobra.Command, settings *conn.Settings, act func(context.Context, *repair.Job, repair.Selection) error) *cobra.Command {
+	only := selectionFlags(cmd.Flags())
+	cmd.MarkFlagsMutuallyExclusive("key", "key-base64")
+	cmd.Args = cobra.ExactArgs(1)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		list := listLettersAsTable
-		if *asJSON {
-			list = listLettersAsJSON
+		if !only.Until.IsZero() && !only.Since.Before(only.Until) {
+			return errors.New("--since must be before --until")
 		}
-		return onJob(cmd.Context(), settings, args[0], func(ctx context.Context, job *repair.Job) error {
-			return list(ctx, job, *all, cmd.OutOrStdout())
-		})
+		return onJob(cmd.Context(), settings, args[0], func(ctx context.Context, job *repair.Job) error { return act(ctx, job, *only) })
 	}
 	return cmd
 }
 
-func listLettersAsTable(ctx context.Context, job *repair.Job, all bool, out io.Writer) error {
-	table, rows := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), 0
-	err := job.DeadLetters(ctx, all, func(d *repair.DeadLetter) error {
-		if rows == 0 {
-			groupsRow(table, "LETTER", "STATE", "FAILED AT", "STAGE", "SOURCE", "KEY", "ERROR")
+// selectionFlags declares the flags that fill a selection as they are parsed.
+func selectionFlags(flags *pflag.FlagSet) *repair.Selection {
+	only, now := new(repair.Selection), time.Now()
+	// An empty value, as from a shell's variable that is not set, must not choose every letter.
+	text := func(into *string) func(string) error {
+		return func(value string) error {
+			if *into = value; value == "" {
+				return errors.New("it is empty")
+			}
+			return nil
 		}
-		groupsRow(table, letterCells(d)...)
-		if rows++; rows%tableRows == 0 {
-			return table.Flush()
+	}
+	moment := func(into *time.Time) func(string) error {
+		return func(value string) (err error) {
+			if *into, err = when.Parse(value, now); err == nil && into.IsZero() {
+				return fmt.Errorf("use %s", when.Forms)
+			}
+			return err
+		}
+	}
+	hasKey := func(key []byte) {
+		only.Key = func(d *repair.DeadLetter) bool { return d.Key != nil && bytes.Equal(d.Key, key) }
+	}
+	singleFlag(flags, "error", "only letters whose error holds this `text`, which may be copied from the summary", text(&only.Error))
+	singleFlag(flags, "stage", "only letters of this `stage`", text(&only.Stage))
+	singleFlag(flags, "since", "only letters that failed at this `time` or later: "+when.Forms, moment(&only.Since))
+	singleFlag(flags, "until", "only letters that failed before this `time`", moment(&only.Until))
+	singleFlag(flags, "key", "only letters whose key is this `text`", func(key string) error {
+		hasKey([]byte(key))
+		return nil
+	})
+	singleFlag(flags, "key-base64", "only letters whose key is these `bytes`, as list --json shows them", func(encoded string) error {
+		key, err := base64.StdEncoding.DecodeString(encoded)
+		hasKey(key)
+		return err
+	})
+	flags.Func("id", "only the letters with these `ids`, such as 0@17,0@21; may be repeated", func(list string) error {
+		for item := range strings.SplitSeq(list, ",") {
+			id, err := repair.ParseLetterID(item)
+			if err != nil {
+				return err
+			}
+			only.IDs = append(only.IDs, id)
 		}
 		return nil
 	})
-	if err == nil && rows == 0 {
-		fmt.Fprintln(table, "There are no dead letters waiting.")
-	}
-	if flushed := table.Flush(); err == nil {
-		return flushed
-	}
-	return err
+	return only
 }
 
-func letterPlace(d *repair.DeadLetter) string { return fmt.Sprintf("%d@%d", d.At.Index, d.Offset) }
-
-func letterCells(d *repair.DeadLetter) []string {
-	l, key := d.Letter, fmt.Sprintf("%.40s", d.Key)
-	if d.Invalid != nil {
-		return []string{letterPlace(d), "unreadable", "", "", "", key, d.Invalid.Error()}
-	}
-	state, source := "waiting", fmt.Sprintf("%s[%d]@%d", l.Topic, l.Partition, l.Offset)
-	if l.Timer != "" {
-		state, source = "not redrivable", fmt.Sprintf("timer %s[%d]", l.Timer, l.Partition)
-	} else if d.Redriven {
-		state = "redriven"
-	}
-	return []string{letterPlace(d), state, l.FailedAt.Format(time.RFC3339), l.Stage, source, key, l.Error}
-}
-
-type listedLetter struct {
-	Partition int32             `json:"partition"`
-	Offset    int64             `json:"offset"`
-	Redriven  bool              `json:"redriven"`
-	Letter    deadletter.Letter `json:"letter,omitzero"`
-	Invalid   string            `json:"invalid,omitempty"`
-	Key       []byte            `json:"key"`
-	Value     []byte            `json:"value"`
-	Headers   []listedHeader    `json:"headers,omitempty"`
-}
-
-type listedHeader struct {
-	Key   string `json:"key"`
-	Value []byte `json:"value"`
-}
-
-func listLettersAsJSON(ctx context.Context, job *repair.Job, all bool, out io.Writer) error {
-	lines := bufio.NewWriter(out)
-	err := job.DeadLetters(ctx, all, func(d *repair.DeadLetter) error {
-		listed := listedLetter{Partition: d.At.Index, Offset: d.Offset, Redriven: d.Redriven, Letter: d.Letter, Key: d.Key, Value: d.Value}
-		if d.Invalid != nil {
-			listed.Invalid = d.Invalid.Error()
+// singleFlag declares a flag that is refused the second time, when its first value would otherwise be dropped.
+func singleFlag(flags *pflag.FlagSet, name, usage string, set func(string) error) {
+	flags.Func(name, usage, func(value string) error {
+		if flags.Changed(name) {
+			return errors.New("it may be given only once")
 		}
-		for _, h := range d.Headers {
-			listed.Headers = append(listed.Headers, listedHeader(h))
-		}
-		encoded, err := json.Marshal(listed)
-		if err == nil {
-			_, err = fmt.Fprintln(lines, escapeForTerminal(string(encoded)))
-		}
-		return err
+		return set(value)
 	})
-	if flushed := lines.Flush(); err == nil {
-		return flushed
-	}
-	return err
-}
-
-func dlqRedriveCommand(settings *conn.Settings) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "redrive JOB",
-		Short: "Send the waiting dead letters back, exactly once",
-		Long: `Send the waiting dead letters back to the tasks in which they failed, with their bytes and headers. The job may be running.
-Each is sent once, even if the command is interrupted or run twice. One that fails again is a new letter, for a later run.`,
-		Args: cobra.ExactArgs(1),
-	}
-	var opts repair.RedriveOptions
-	cmd.Flags().BoolVar(&opts.ToInput, "to-input", false, "send each to the topic that it came from, where all its readers see it")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		left := 0
-		opts.Left = func(d *repair.DeadLetter, why string) {
-			left++
-			fmt.Fprintf(cmd.ErrOrStderr(), "letter %s is not redrivable: %s\n", letterPlace(d), termtext.Safe(why))
-		}
-		return onJob(cmd.Context(), settings, args[0], func(ctx context.Context, job *repair.Job) error {
-			sent, err := job.Redrive(ctx, opts)
-			if err == nil || sent > 0 {
-				fmt.Fprintf(cmd.OutOrStdout(), "Sent back: %d. Not redrivable: %d.\n", sent, left)
-			}
-			return err
-		})
-	}
-	return cmd
 }

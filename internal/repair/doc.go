@@ -7,8 +7,8 @@
 // that keeps state is a single transaction. One that drops state first makes every worker refuse to start, and lifts
 // that in its last step: wherever it is interrupted, it can be run again, and nothing runs on half of it.
 //
-// A redrive commits the letters together with a note of its progress, under one transactional id per job. So each
-// letter is sent once, however runs are interrupted or overlap.
+// A redrive commits the letters together with a note of its progress, and a discard only a note, under one transactional
+// id per job. So each letter is sent or discarded once, however runs are interrupted or overlap.
 //
 // A [Job] belongs to one goroutine.
 package repair

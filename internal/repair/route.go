@@ -9,8 +9,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/lockstep-streams/lockstep/internal/deadletter"
 	"github.com/lockstep-streams/lockstep/internal/fetch"
 	"github.com/lockstep-streams/lockstep/internal/names"
+	"github.com/lockstep-streams/lockstep/internal/task"
 	"github.com/lockstep-streams/lockstep/internal/topics"
 )
 
@@ -25,17 +27,18 @@ const (
 type router struct {
 	*Job
 	toInput bool
+	mend    Mend
 	known   *survey
 	reads   map[string][]string    // each stage's inputs
 	inputs  map[string]topics.Info // with their settings
 }
 
-func (j *Job) newRouter(ctx context.Context, toInput bool) (*router, error) {
+func (j *Job) newRouter(ctx context.Context, opts RedriveOptions) (*router, error) {
 	known, err := j.survey(ctx, stopAtOpen)
 	if err != nil {
 		return nil, err
 	}
-	r := &router{Job: j, toInput: toInput, known: known, reads: map[string][]string{}}
+	r := &router{Job: j, toInput: opts.ToInput, mend: opts.Mend, known: known, reads: map[string][]string{}}
 	for _, st := range known.stages {
 		r.reads[st.name] = st.inputs()
 	}
@@ -55,10 +58,20 @@ func (r *router) route(ctx context.Context, d *DeadLetter) (record *kgo.Record, 
 		if record, err = r.original(ctx, d); record == nil {
 			return nil, fmt.Sprintf("it was too large to keep, and %s[%d] no longer holds it", l.Topic, l.Partition), err
 		}
+		l.Mended = false
+	}
+	if r.mend != nil {
+		if err := r.mendRecord(*d, record); err != nil {
+			return nil, "", err
+		}
+		l.Mended = true
 	}
 	limit := maxRecordBytes
 	if record.Partition = l.Partition; r.toInput {
 		record.Topic, limit = l.Topic, min(limit, r.inputs[l.Topic].MaxBytes())
+		if l.Origin.Topic != "" {
+			record.Headers = append(slices.Clip(record.Headers), kgo.RecordHeader{Key: deadletter.OriginHeader, Value: l.Origin.Append(nil)})
+		}
 		if l.Timestamp >= 0 {
 			record.Timestamp = time.UnixMilli(l.Timestamp)
 		}
@@ -70,6 +83,15 @@ func (r *router) route(ctx context.Context, d *DeadLetter) (record *kgo.Record, 
 		return nil, fmt.Sprintf("it needs %d bytes, and no more than %d can be sent to %s", size, limit, record.Topic), nil
 	}
 	return record, "", nil
+}
+
+// mendRecord replaces the user's value in a letter's record. A re-keyed one keeps its times.
+func (r *router) mendRecord(d DeadLetter, record *kgo.Record) (err error) {
+	d.Key, d.Value, d.Headers = record.Key, record.Value, record.Headers
+	if record.Value, record.Headers, err = r.mend(&d); err == nil && d.rekeyed {
+		record.Value, err = task.WithPayload(d.Value, record.Value)
+	}
+	return err
 }
 
 func (r *router) obstacle(d *DeadLetter) string {
@@ -105,6 +127,9 @@ func (r *router) original(ctx context.Context, d *DeadLetter) (record *kgo.Recor
 		// In a re-created topic, that offset holds some other record.
 		if found.Timestamp == l.Timestamp {
 			record = &kgo.Record{Key: bytes.Clone(found.Key), Value: bytes.Clone(found.Value), Headers: fetch.ReadHeaders(bytes.Clone(found.RawHeaders))}
+			if d.rekeyed {
+				record.Headers, _ = deadletter.CutOrigin(record.Headers) // The letter has it.
+			}
 		}
 		return false, nil
 	})
