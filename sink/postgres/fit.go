@@ -23,6 +23,9 @@ type fitting struct {
 
 // fit returns an error if the target would hold another number or text than the value.
 func (t target) fit(value any) (f fitting, err error) {
+	if _, isText := value.(string); isText && (t.isArray || t.isInteger()) {
+		return f, nil // An array's text is no one element's, and PostgreSQL refuses an integer's unless it is exact.
+	}
 	if t.isArray {
 		f, err = t.fitElements(value, 0)
 	} else {

@@ -107,12 +107,21 @@ func hasAtMostScale(text string, decimals, scale int) bool {
 	return text == "0" || strings.HasSuffix(text, strings.Repeat("0", -scale))
 }
 
-// floatHolds reports whether the nearest float of the target's size prints as the number, in full or at its shortest.
+// floatHolds reports whether the nearest float of the target's size prints as the number, to the number's digits or at
+// its shortest. PostgreSQL's own text for a float is one of those.
 func (t target) floatHolds(text string, decimals int) bool {
 	bits := 64
 	if t.oid == pgtype.Float4OID {
 		bits = 32
 	}
 	nearest, err := strconv.ParseFloat(text, bits)
-	return err == nil && (strconv.FormatFloat(nearest, 'f', decimals, bits) == text || strconv.FormatFloat(nearest, 'f', -1, bits) == text)
+	if err != nil {
+		return false
+	}
+	if strconv.FormatFloat(nearest, 'f', decimals, bits) == text || strconv.FormatFloat(nearest, 'f', -1, bits) == text {
+		return true
+	}
+	digits := strings.Trim(text, "-0") // of a whole number, without the zeros that only give its size
+	rounded, _, _ := strings.Cut(strconv.FormatFloat(math.Abs(nearest), 'e', len(digits)-1, bits), "e")
+	return decimals == 0 && strings.Replace(rounded, ".", "", 1) == digits
 }

@@ -66,6 +66,9 @@ func (p *preparer) queue(ctx context.Context, batch *pgconn.Batch, s Statement) 
 	if err := p.encode(statement, s.args); err != nil {
 		return valueError{err}
 	}
+	if err := s.checkKey(p.encoder.ParamValues); err != nil {
+		return valueError{err}
+	}
 	batch.ExecPrepared(statement.Name, p.encoder.ParamValues, p.encoder.ParamFormats, nil)
 	return nil
 }
@@ -121,6 +124,16 @@ func (p *preparer) encode(statement *prepared, values []any) (err error) {
 		}
 	}
 	return p.encoder.Build(p.tx.Conn().TypeMap(), statement.StatementDescription, sent)
+}
+
+// checkKey refuses a null in the key, which equals nothing: each upsert would add a row, and no delete would find one.
+func (s Statement) checkKey(encoded [][]byte) error {
+	for i := 0; s.shape != nil && i < s.shape.keys; i++ {
+		if encoded[i] == nil {
+			return fmt.Errorf("the key's column %q is null", s.shape.columns[i])
+		}
+	}
+	return nil
 }
 
 // isRecordsFault reports whether other values might have passed.

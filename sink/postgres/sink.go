@@ -33,6 +33,9 @@ type Options struct {
 	Name string
 	// Setup is SQL that runs at each start, in one worker at a time, such as CREATE TABLE IF NOT EXISTS.
 	Setup string
+	// LatestByKey says that a record replaces the earlier ones of its key, as in a view. A dead letter that is sent back
+	// is then dropped if its key has had a later record. That is always so for a compacted topic.
+	LatestByKey bool
 }
 
 // Sink returns one worker of a sink, to pass to [processor.Main] or to run by itself. It executes the statements that

@@ -83,6 +83,7 @@ func TestOnPostgreSQL(t *testing.T) {
 		"sessions that are read-only are replaced":     replacesReadOnlySessions,
 		"a pooler may swap sessions":                   worksBehindPgBouncer,
 		"values land exactly, or it is said":           landsValuesExactly,
+		"a view's rows are upserted and deleted":       landsAView,
 		"a column may be widened under the sink":       followsAChangedColumn,
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -1,25 +1,11 @@
 package postgres
 
-import (
-	"fmt"
-	"maps"
-	"slices"
-	"strconv"
-	"strings"
-	"unicode/utf8"
-
-	"github.com/jackc/pgx/v5"
-)
-
-// maxIdentifier is the length at which PostgreSQL would cut a name short, in silence.
-const maxIdentifier = 63
-
 // Statement is one SQL statement with its values.
 type Statement struct {
-	sql     string
-	args    []any
-	columns []string // that the args go into, if Insert made it
-	err     error
+	sql   string
+	args  []any
+	shape *shape // nil if it was given as SQL
+	err   error
 }
 
 // SQL is a statement in which $1, $2 and so on stand for the values, which may be of any type that pgx can encode,
@@ -28,31 +14,25 @@ type Statement struct {
 // A number that its parameter's type would round makes a bad record. One that a column's scale may round is logged.
 func SQL(statement string, values ...any) Statement { return Statement{sql: statement, args: values} }
 
-// Row maps the names of columns to their values.
+// Row maps the names of columns to their values. A string is PostgreSQL's text for a value of any type, and nil is NULL.
 type Row map[string]any
 
 // Insert adds a row to a table, which may be written as schema.table. Names are quoted, so their case counts.
 // A number that its column would round makes a bad record.
-func Insert(table string, row Row) Statement {
-	var s Statement
-	quote := func(parts ...string) string {
-		for _, name := range parts {
-			if name == "" || len(name) > maxIdentifier || strings.ContainsRune(name, 0) || !utf8.ValidString(name) {
-				s.err = fmt.Errorf("%.80q cannot name a table or column: use 1 to %d bytes of text", name, maxIdentifier)
-			}
-		}
-		return pgx.Identifier(parts).Sanitize()
+func Insert(table string, row Row) Statement { return bind(insert, table, nil, row) }
+
+// Upsert adds a row or, if one has that key, sets its other columns. The table needs a unique index on the key's
+// columns. A column that rest leaves out keeps its value, and one that is in both is taken from the key.
+// A null in the key makes a bad record.
+func Upsert(table string, key, rest Row) Statement { return bind(upsert, table, key, rest) }
+
+// Delete removes the rows that have a key. It is no error if there are none. A null in the key makes a bad record.
+func Delete(table string, key Row) Statement { return bind(remove, table, key, nil) }
+
+// columns names where the values go, or is nil if only PostgreSQL knows.
+func (s Statement) columns() []string {
+	if s.shape == nil {
+		return nil
 	}
-	var columns, places []string
-	s.columns = slices.Sorted(maps.Keys(row))
-	for _, column := range s.columns {
-		s.args = append(s.args, row[column])
-		columns, places = append(columns, quote(column)), append(places, "$"+strconv.Itoa(len(s.args)))
-	}
-	values := "DEFAULT VALUES"
-	if len(row) > 0 {
-		values = "(" + strings.Join(columns, ", ") + ") VALUES (" + strings.Join(places, ", ") + ")"
-	}
-	s.sql = "INSERT INTO " + quote(strings.SplitN(table, ".", 2)...) + " " + values
-	return s
+	return s.shape.columns
 }

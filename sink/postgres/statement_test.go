@@ -18,3 +18,26 @@ func TestInsertQuotesNamesAndBindsValues(t *testing.T) {
 		}
 	}
 }
+
+func TestRowsOfOneSizeKeepTheirOwnColumns(t *testing.T) {
+	const start = `INSERT INTO "t" `
+	for _, c := range []struct {
+		made Statement
+		sql  string
+		args []any
+	}{
+		{Upsert("t", Row{"k": 1}, Row{"k": 2}), start + `("k") OVERRIDING SYSTEM VALUE VALUES ($1) ON CONFLICT ("k") DO NOTHING`, []any{1}},
+		{Upsert("t", Row{"k": 1}, Row{"a": 2}), start + `("k", "a") OVERRIDING SYSTEM VALUE VALUES ($1, $2) ON CONFLICT ("k") DO UPDATE SET "a" = excluded."a"`, []any{1, 2}},
+		{Upsert("t", Row{"a": 1}, Row{"k": 2}), start + `("a", "k") OVERRIDING SYSTEM VALUE VALUES ($1, $2) ON CONFLICT ("a") DO UPDATE SET "k" = excluded."k"`, []any{1, 2}},
+		{Insert("t", Row{"a": 1}), start + `("a") VALUES ($1)`, []any{1}},
+		{Insert("t", Row{"b": 2}), start + `("b") VALUES ($1)`, []any{2}},
+		{Delete("t", Row{"b": 2, "a": 1}), `DELETE FROM "t" WHERE "a" = $1 AND "b" = $2`, []any{1, 2}},
+	} {
+		if c.made.sql != c.sql || !cmp.Equal(c.made.args, c.args) {
+			t.Errorf("made %s with %v, want %s with %v", c.made.sql, c.made.args, c.sql, c.args)
+		}
+	}
+	if Delete("t", nil).err == nil {
+		t.Error("a delete without a key passed")
+	}
+}

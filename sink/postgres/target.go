@@ -73,11 +73,12 @@ func findParameters(ctx context.Context, tx pgx.Tx, s Statement, oids []uint32) 
 	}
 
 	var tables []string
-	for _, match := range writtenTable.FindAllStringSubmatch(s.sql, -1) {
-		tables = append(tables, match[1])
-	}
-	if s.columns != nil {
-		tables = tables[:1] // The others would be words in its columns' names.
+	if s.shape != nil {
+		tables = []string{s.shape.quotedTable}
+	} else {
+		for _, match := range writtenTable.FindAllStringSubmatch(s.sql, -1) {
+			tables = append(tables, match[1])
+		}
 	}
 	var (
 		position         int
@@ -88,10 +89,10 @@ func findParameters(ctx context.Context, tx pgx.Tx, s Statement, oids []uint32) 
 	rows, _ := tx.Query(ctx, resolveTypes, tables, oids) // The rows carry the error.
 	_, err := pgx.ForEachRow(rows, []any{&position, &column, &found.oid, &found.modifier, &found.isArray, &typeName}, func() error {
 		found.name = nameColumn(column, typeName)
-		switch i := slices.Index(s.columns, column); {
+		switch i := slices.Index(s.columns(), column); {
 		case i >= 0:
 			parameters[i].target = found
-		case s.columns != nil:
+		case s.shape != nil:
 		case position > 0:
 			found.name = s.nameValue(position-1, typeName)
 			parameters[position-1].target = found
@@ -111,8 +112,8 @@ func findParameters(ctx context.Context, tx pgx.Tx, s Statement, oids []uint32) 
 }
 
 func (s Statement) nameValue(index int, typeName string) string {
-	if s.columns != nil {
-		return nameColumn(s.columns[index], typeName)
+	if s.shape != nil {
+		return nameColumn(s.shape.columns[index], typeName)
 	}
 	return fmt.Sprintf("$%d (%s)", index+1, typeName)
 }
