@@ -54,6 +54,19 @@ type Input struct {
 	Fills []string `json:"fills,omitzero"`
 	// Rewound means that a reset has just put the input back to its start.
 	Rewound bool `json:"rewound,omitempty"`
+	// Search is set if the input has a handover topic.
+	Search *Search `json:"search,omitempty"`
+}
+
+// Search is how far a task has looked through its partition for strays: records whose keys have been another
+// task's since a rescale.
+type Search struct {
+	Offset int64 `json:"offset"` // every stray before it has been handed over
+	Mark   int64 `json:"mark"`   // no stray from there on will have an earlier mark
+	// Until is the wall-clock time at which the search ends, unless it finds another stray.
+	Until int64 `json:"until"`
+	// Ended means that the task no longer looks ahead, and that nobody waits for it to.
+	Ended bool `json:"ended,omitempty"`
 }
 
 // Origin is the first record of every changelog partition. It is written once, so compaction keeps it for ever,
@@ -75,7 +88,7 @@ func (c Commit) Encode() []byte {
 // Encode returns the record's changelog value.
 func (o Origin) Encode() []byte { return slices.Concat([]byte{state.Version}, marshal(o)) }
 
-func marshal[T Commit | Origin | []Feature](v T) []byte {
+func marshal[T Commit | Origin | Generation | []Feature](v T) []byte {
 	text, err := json.Marshal(v)
 	if err != nil {
 		panic(err) // These types hold nothing that JSON cannot express.

@@ -20,10 +20,12 @@ const (
 	Partitioner Feature = "partitioner"
 	// Effects is requests that wait in state to be made outside.
 	Effects Feature = "effects"
+	// Handover is inputs whose records may belong to another task than that of their partition.
+	Handover Feature = "handover"
 )
 
 // Features lists all that this build knows.
-func Features() []Feature { return []Feature{Effects, Partitioner, Progress, Versions} }
+func Features() []Feature { return []Feature{Effects, Handover, Partitioner, Progress, Versions} }
 
 func checkFeatures(required []Feature) error {
 	for _, feature := range required {

@@ -47,7 +47,7 @@ func startOver(job string) string {
 // Lost is the finding for a changelog, or a partition of one. How says what happened to it.
 func Lost(job, changelog, how string) *Finding {
 	cause := fmt.Sprintf("changelog %s %s, so the job's state is incomplete", changelog, how)
-	return &Finding{StateLost, cause, "restore the topic or, " + startOver(job)}
+	return &Finding{StateLost, cause, "restore the topic, or a savepoint with --restore, or, " + startOver(job)}
 }
 
 // Replaced is the finding for an input topic that is no longer the one that the job read.
@@ -59,8 +59,15 @@ func Replaced(job, topic string) *Finding {
 // Repartitioned is the finding for an input whose partition count has changed under a stage's state.
 func Repartitioned(job, stage, topic string, was, is int32) *Finding {
 	cause := fmt.Sprintf("topic %s has %d partitions and stage %s keeps state for %d, so keys would miss their state", topic, is, stage, was)
-	remedy := startOver(job) + "; if partitions were added, older records stay where they were, so use --to end or read the topic through a Rekey"
+	remedy := "stop all workers, and run the job's program once with --rescale, which moves the state; or, " + startOver(job) +
+		" (older records stay in their old partitions, so use --to end there, or read the topic through a Rekey)"
 	return &Finding{CountChanged, cause, remedy}
+}
+
+// Redeclared is the finding for a stage whose code asks for another partition count than it has.
+func Redeclared(stage string, was, is int32) *Finding {
+	cause := fmt.Sprintf("stage %s has %d partitions, and this build declares %d", stage, was, is)
+	return &Finding{CountChanged, cause, "roll back, or stop all workers and run this build once with --rescale"}
 }
 
 func otherJob(changelog, stage string) *Finding {

@@ -38,11 +38,14 @@ type Stage struct {
 	Inputs []*Input
 	// Pattern is set if the stage reads the topics that match it. Its one input then stands for them: see [Plan.Bind].
 	Pattern *regexp.Regexp
-	Tables  []*Table
-	Queues  []*Queue
-	Slow    []*Slow
-	Rekeys  []*Input // the inputs of later stages to which this one sends
-	Timed   bool     // it, or a later stage, uses event time
+	// Partitions is the number of tasks that the job has declared for the stage, or zero.
+	Partitions int32
+
+	Tables []*Table
+	Queues []*Queue
+	Slow   []*Slow
+	Rekeys []*Input // the inputs of later stages to which this one sends
+	Timed  bool     // it, or a later stage, uses event time
 
 	Horizons []*Horizon
 	// MaxTrail is the most by which a stream of the stage trails its watermark.
@@ -101,7 +104,7 @@ type Input struct {
 	Code  Code // decodes a record and hands it on
 }
 
-// Topic is the input's topic when the job runs under the given name.
+// Topic is the input's topic when the job runs under the given name, without its generation: see [Naming].
 func (in *Input) Topic(job string) string {
 	if in.Rekey {
 		return names.Repartition(job, in.Name)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/lockstep-streams/lockstep/internal/changelog"
+	"github.com/lockstep-streams/lockstep/internal/names"
 	"github.com/lockstep-streams/lockstep/internal/partitioner"
 )
 
@@ -31,7 +32,7 @@ func (s *Stage) NoteRekeyRules(commit *changelog.Commit) {
 func (s *Stage) checkRekeyRules(job string, last changelog.Commit) error {
 	for _, in := range s.rekeysIntoState() {
 		was := last.Partitioners[in.Name]
-		hasRead := slices.ContainsFunc(last.Inputs, func(at changelog.Input) bool { return at.Topic == in.Topic(job) })
+		hasRead := slices.ContainsFunc(last.Inputs, func(at changelog.Input) bool { return names.Plain(job, at.Topic) == in.Topic(job) })
 		if hasRead && len(last.Tables) > 0 {
 			was = cmp.Or(was, partitioner.Murmur2) // The first release knew no other, and recorded none.
 		}

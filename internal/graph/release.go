@@ -15,8 +15,9 @@ const RetiredShape = "retired"
 
 // Retires reports whether the plan drops an input topic on purpose.
 func (p *Plan) Retires(job, topic string) bool {
+	plain := names.Plain(job, topic)
 	return slices.ContainsFunc(p.Retired, func(name string) bool {
-		return topic == name || topic == names.Repartition(job, name) || topic == names.Redrive(job, name)
+		return topic == name || plain == names.Repartition(job, name) || plain == names.Redrive(job, name) || plain == names.Handover(job, name)
 	})
 }
 
@@ -32,11 +33,12 @@ func (p *Plan) CheckRelease(job string, stage *Stage, last changelog.Commit) err
 		return err
 	}
 	for _, in := range last.Inputs {
-		read := slices.ContainsFunc(stage.Inputs, func(s *Input) bool { return s.Topic(job) == in.Topic })
+		plain := names.Plain(job, in.Topic)
+		read := slices.ContainsFunc(stage.Inputs, func(s *Input) bool { return s.Topic(job) == plain || names.Handover(job, s.Name) == plain })
 		if !read && p.Matches(job, stage, in.Topic) {
 			return LostMatch(in.Topic)
 		}
-		if !read && in.Topic != names.Redrive(job, stage.Name) && !p.Retires(job, in.Topic) {
+		if !read && plain != names.Redrive(job, stage.Name) && !p.Retires(job, in.Topic) {
 			return DroppedInput(job, in.Topic)
 		}
 	}

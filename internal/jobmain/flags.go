@@ -14,6 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/lockstep-streams/lockstep/internal/conn"
+	"github.com/lockstep-streams/lockstep/internal/when"
 	"github.com/lockstep-streams/lockstep/internal/worker"
 )
 
@@ -26,6 +27,7 @@ type flags struct {
 	tokenFile  string
 	graph      string
 	plan       bool
+	asked      asked
 }
 
 // registerBeside adds the flags whose names the program has not taken, so that a new one breaks no program.
@@ -43,13 +45,14 @@ func (f *flags) register(set *flag.FlagSet) {
 	c := &f.config
 	*c = worker.Defaults()
 	f.connection.Register(set)
+	f.asked.register(set)
 	set.StringVar(&c.Job, "job", "", "the group id, and the prefix of internal topics (default: the `name` in the code)")
 	set.StringVar(&c.StateDir, "state-dir", "", "the `directory` for local state, one per worker (default: under the user's cache directory)")
 	set.Func("memory", "one `size` for all buffers and caches (default 256MiB)", f.setMemory)
 	set.DurationVar(&c.KeepCopies, "keep-copies", c.KeepCopies, "how long local state is kept after its task has moved away")
 	set.BoolVar(&c.UntilEnd, "until-end", false, "process what was committed at the start, through all stages, then exit")
 	choice(set, "on-error", "what a bad record leads to", func(v string) { c.DeadLetterErrors = v == "dlq" }, "stop", "dlq")
-	set.Func("start", "`where` a new job starts: earliest, latest, or a time such as 2026-01-31T12:00:00Z (default earliest)", f.setStart)
+	set.Func("start", "`where` a new job starts: earliest, latest, a time such as 2026-01-31T12:00:00Z, or an age such as 24h (default earliest)", f.setStart)
 	set.DurationVar(&c.CommitInterval, "commit-interval", c.CommitInterval, "the least time between commits: longer adds delay and spares the brokers")
 	set.DurationVar(&c.StuckAfter, "stuck-after", c.StuckAfter, "how long one call may run before the worker gives up its tasks")
 	set.IntVar(&c.Standbys, "standbys", 0, "how many more workers keep a copy of each task's state")
@@ -95,14 +98,20 @@ func (f *flags) setStart(text string) (err error) {
 	if text == "earliest" || text == "latest" {
 		return nil
 	}
-	if c.StartAt, err = time.Parse(time.RFC3339, text); err != nil {
-		return errors.New("use earliest, latest, or a time with its zone, such as 2026-01-31T12:00:00Z")
+	if c.StartAt, err = when.Parse(text, time.Now()); err != nil {
+		return errors.New("use earliest, latest, " + when.Forms)
 	}
 	return nil
 }
 
 // finish completes the configuration once the flags are parsed.
 func (f *flags) finish() (err error) {
+	if err := f.asked.check(); err != nil {
+		return err
+	}
+	if len(f.asked.commands) > 0 && (f.plan || f.graph == "text" || f.graph == "mermaid") {
+		return errors.New("--plan and --graph do not go with a command")
+	}
 	c := &f.config
 	options := &slog.HandlerOptions{Level: f.level}
 	c.Logger = slog.New(slog.NewTextHandler(os.Stderr, options))

@@ -42,6 +42,8 @@ func Main(build func() *graph.Builder, also []Runner) {
 		message := "the job stopped"
 		if f.plan {
 			message = "the job would not start"
+		} else if len(f.asked.commands) > 0 {
+			message = "--" + f.asked.commands[0].name + " failed"
 		}
 		slog.Error(message, "error", conn.Explain(err))
 		os.Exit(1)
@@ -52,7 +54,7 @@ func Main(build func() *graph.Builder, also []Runner) {
 func (f *flags) run(ctx context.Context, job *graph.Builder, also []Runner) error {
 	config := f.config
 	config.Job = cmp.Or(config.Job, job.Name())
-	if len(also) > 0 && job.IsEmpty() {
+	if len(also) > 0 && job.IsEmpty() && len(f.asked.commands) == 0 {
 		return f.runWithoutJob(ctx, config, also)
 	}
 	plan, err := job.Build()
@@ -69,6 +71,9 @@ func (f *flags) run(ctx context.Context, job *graph.Builder, also []Runner) erro
 		return errors.Join(worker.PrintPlan(ctx, os.Stdout, plan, config), printPlans(ctx, config, also))
 	}
 	paceCollector(f.config.Memory)
+	if len(f.asked.commands) > 0 {
+		return f.asked.run(ctx, plan, config)
+	}
 	config.UntilEnd = config.UntilEnd || plan.Final
 	runJob := func(ctx context.Context, config worker.Config) error { return worker.Run(ctx, plan, config) }
 	return runAll(ctx, config, shareMemory(runJob, also))

@@ -68,6 +68,9 @@ func (k *Keeper) resolve(ctx context.Context) error {
 		if err != nil {
 			return nil, err
 		}
+		if old := k.Current(); old != nil && old.Job.Generation.Number != l.Job.Generation.Number {
+			return nil, errMoved
+		}
 		if err := k.checkRekeyRules(ctx, l); err != nil {
 			return nil, err
 		}

@@ -17,7 +17,12 @@ import (
 type Job struct {
 	Name string
 	Plan *graph.Plan
+	// Generation is what a survey has found.
+	Generation changelog.Generation
 }
+
+// Naming names the job's internal topics.
+func (j Job) Naming() graph.Naming { return graph.Naming{Job: j.Name, Generation: j.Generation} }
 
 // Layout is the job's topics as the cluster has them.
 type Layout struct {
@@ -37,9 +42,11 @@ type Layout struct {
 type Stage struct {
 	Spec       *graph.Stage
 	Partitions int32
-	Inputs     []topics.Info // the stage's, in order, and then its redrive topic if there is one
+	Inputs     []topics.Info // the stage's, in order; its redrive topic if there is one; and its handover topics
 	Changelog  topics.Info
 	Keys       task.KeyCheck
+
+	redrive string
 }
 
 // InputsOf leaves out a redrive topic that was made before the stage had that partition, and a pattern's narrower topics.
@@ -47,16 +54,20 @@ func (s *Stage) InputsOf(partition int32) []topics.Info {
 	return slices.DeleteFunc(slices.Clone(s.Inputs), func(t topics.Info) bool { return partition >= t.Partitions })
 }
 
-// declared is the inputs without the redrive topic.
+// IsRedrive reports whether one of the stage's inputs is its redrive topic.
+func (s *Stage) IsRedrive(input topics.Info) bool { return s.redrive != "" && input.Name == s.redrive }
+
+// declared is the inputs that the job's code names.
 func (s *Stage) declared() []topics.Info { return s.Inputs[:len(s.Spec.Inputs)] }
 
 // topicNames lists every topic that the job is known to use.
 func (j Job) topicNames() []string {
 	all := append([]string{names.DeadLetters(j.Name)}, j.Plan.Outputs...)
 	for _, s := range j.Plan.Stages {
-		all = append(all, names.Changelog(j.Name, s.Name), names.Redrive(j.Name, s.Name))
+		all = append(all, j.Naming().Changelog(s.Name), j.Naming().Redrive(s.Name))
+		all = append(all, j.Naming().Handovers(s)...)
 		for _, in := range s.Inputs {
-			all = append(all, in.Topic(j.Name))
+			all = append(all, j.Naming().Topic(in))
 		}
 	}
 	for _, g := range j.Plan.Globals {

@@ -31,7 +31,8 @@ func (j Job) bind(ctx context.Context, client *kgo.Client) (bound Job, listed in
 			return j, 0, failure.Mark(failure.Fatal, missingTopicErrors{missing})
 		}
 	}
-	return Job{j.Name, plan}, len(counts), nil
+	j.Plan = plan
+	return j, len(counts), nil
 }
 
 // topicsPerLook spreads the cost of listing a whole cluster: one look is left out for each so many topics.
@@ -45,6 +46,7 @@ func (w *patternWatch) findsNew(ctx context.Context, client *kgo.Client, job Job
 	if w.skip--; w.skip >= 0 || !job.Plan.HasPatterns() {
 		return false, nil
 	}
+	job.Generation = old.Job.Generation
 	bound, listed, err := job.bind(ctx, client)
 	if err != nil {
 		return false, err

@@ -28,7 +28,7 @@ func (l *Layout) Unpurged() (unpurged []string) {
 		return nil
 	}
 	for _, spec := range l.Internal {
-		if _, rekey := names.RekeyOf(l.Job.Name, spec.Name); rekey {
+		if _, rekey := names.RekeyOf(l.Job.Name, spec.Name); rekey || names.IsHandover(l.Job.Name, spec.Name) {
 			unpurged = append(unpurged, spec.Name)
 		}
 	}
@@ -42,11 +42,12 @@ func (k *Keeper) NewPurger() *Purger {
 		k.config.Log.Warn("the brokers cannot delete records, so repartition topics keep all that passes through them: allow for their storage",
 			"topics", unpurged)
 	}
-	return &Purger{client: k.client, trouble: k.config.Trouble, unable: len(unpurged) > 0}
+	return &Purger{job: k.config.Job.Name, client: k.client, trouble: k.config.Trouble, unable: len(unpurged) > 0}
 }
 
 // Purger deletes from the job's repartition topics what it has read and committed.
 type Purger struct {
+	job     string
 	client  *kgo.Client
 	trouble *failure.Log
 	unable  bool
@@ -57,10 +58,12 @@ type Purger struct {
 
 // Committed takes note of a task's offsets, once their commit is confirmed.
 func (p *Purger) Committed(stage *graph.Stage, partition int32, inputs []changelog.Input) {
-	for i, in := range stage.Inputs {
-		if in.Rekey && !p.unable {
+	for i, in := range inputs {
+		declared := i < len(stage.Inputs)
+		own := declared && stage.Inputs[i].Rekey || !declared && names.IsHandover(p.job, in.Topic)
+		if own && !p.unable {
 			p.mu.Lock()
-			p.offsets.Add(kadm.Offset{Topic: inputs[i].Topic, Partition: partition, At: inputs[i].Offset, Metadata: inputs[i].TopicID.String()})
+			p.offsets.Add(kadm.Offset{Topic: in.Topic, Partition: partition, At: in.Offset, Metadata: in.TopicID.String()})
 			p.mu.Unlock()
 		}
 	}

@@ -44,40 +44,62 @@ func lookAgain(ctx context.Context, look func() (*Layout, error)) (*Layout, erro
 }
 
 func (j Job) look(ctx context.Context, client *kgo.Client) (*Layout, error) {
+	found, committed, err := j.find(ctx, client)
+	if err != nil {
+		return nil, err
+	}
+	l, err := found.Job.Lay(found.Listing, committed)
+	if err != nil {
+		return nil, err
+	}
+	l.Offer = found.Offer
+	return l, nil
+}
+
+// Find is [Job.Survey] for a command that mends what a survey would refuse. Its layout has no stages.
+func (j Job) Find(ctx context.Context, client *kgo.Client) (*Layout, error) {
+	return lookAgain(ctx, func() (*Layout, error) {
+		l, _, err := j.find(ctx, client)
+		if err != nil {
+			return nil, err
+		}
+		return l, l.Job.checkUsersTopics(l)
+	})
+}
+
+// find also returns the topics in which the job has committed offsets.
+func (j Job) find(ctx context.Context, client *kgo.Client) (l *Layout, committed map[string]bool, err error) {
 	offer, err := brokers.Ask(ctx, client)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if err := offer.Check(); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	// The offsets are read first: whatever topic they vouch for was created before them.
-	committed, err := j.topicsCommitted(ctx, client)
-	if err != nil {
-		return nil, err
+	if committed, err = j.topicsCommitted(ctx, client); err != nil {
+		return nil, nil, err
 	}
 	if err := offer.CheckGroup(ctx, client, j.Name); err != nil {
-		return nil, err
+		return nil, nil, err
+	}
+	if j.Generation, err = ReadGeneration(ctx, client, j.Name); err != nil {
+		return nil, nil, err
 	}
 	if j, _, err = j.bind(ctx, client); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	found, err := topics.Describe(ctx, client, j.topicNames()...)
-	if err != nil {
-		return nil, err
-	}
-	l, err := j.Lay(found, committed)
-	if err != nil {
-		return nil, err
-	}
-	l.Offer = offer
-	return l, nil
+	return &Layout{Listing: found, Job: j, Offer: offer}, committed, err
 }
 
 // Lay works out the layout from the topics that exist, and from those in which the job has committed offsets.
 func (j Job) Lay(found topics.Listing, committed map[string]bool) (*Layout, error) {
 	l := &Layout{Listing: found, Job: j, Stages: map[string]*Stage{}}
-	committed = maps.Clone(committed)
+	committed, err := j.inThisGeneration(committed)
+	if err != nil {
+		return nil, err
+	}
 	if err := j.checkUsersTopics(l); err != nil {
 		return nil, err
 	}
@@ -89,7 +111,7 @@ func (j Job) Lay(found topics.Listing, committed map[string]bool) (*Layout, erro
 		}
 		for _, in := range s.Inputs {
 			if committed[in.Name] && s.Changelog.Name == "" {
-				return nil, changelog.Lost(j.Name, names.Changelog(j.Name, stage.Name), "is missing").Refusal()
+				return nil, changelog.Lost(j.Name, j.Naming().Changelog(stage.Name), "is missing").Refusal()
 			}
 			delete(committed, in.Name)
 			inputBytes = max(inputBytes, in.MaxBytes())
@@ -147,9 +169,9 @@ func (j Job) checkUsersTopics(l *Layout) error {
 		}
 	}
 	for _, s := range j.Plan.Stages {
-		partitions := l.Topics[names.Changelog(j.Name, s.Name)].Partitions
+		partitions := l.Topics[j.Naming().Changelog(s.Name)].Partitions
 		for _, in := range s.Inputs {
-			partitions = cmp.Or(partitions, l.Topics[in.Topic(j.Name)].Partitions)
+			partitions = cmp.Or(partitions, l.Topics[j.Naming().Topic(in)].Partitions)
 		}
 		for _, in := range s.Inputs {
 			if !in.Rekey {
@@ -175,45 +197,4 @@ func missingTopic(role, name string, partitions int32) string {
 		command += fmt.Sprint(" --partitions ", partitions)
 	}
 	return fmt.Sprintf("%s topic %s does not exist: create it, for example with `%s`", role, name, command)
-}
-
-// layStage works out a stage's partition count: that of the user's topics or else, since it may not change, that of
-// its existing re-key topics or else that of the stage before.
-func (j Job) layStage(l *Layout, stage *graph.Stage) (*Stage, error) {
-	job := j.Name
-	s := &Stage{Spec: stage, Changelog: l.Topics[names.Changelog(job, stage.Name)]}
-	var first topics.Info
-	for _, rekeys := range []bool{false, true} {
-		for _, in := range stage.Inputs {
-			switch t, exists := l.Topics[in.Topic(job)]; {
-			case !exists || in.Rekey != rekeys:
-			case first.Name == "", stage.Pattern != nil && t.Partitions > first.Partitions:
-				first = t
-			case stage.Pattern != nil:
-			case t.Partitions != first.Partitions && (!in.Rekey || t.Partitions > first.Partitions):
-				return nil, failure.Refuse("stage %s reads %s, with %d partitions, and %s, with %d: its inputs must be partitioned alike, so give both the same count, re-key one of them or read it in another stage",
-					stage.Name, first.Name, first.Partitions, t.Name, t.Partitions)
-			}
-		}
-	}
-	s.Partitions = cmp.Or(first.Partitions, s.Changelog.Partitions)
-	if s.Partitions == 0 {
-		s.Partitions = l.Stages[stage.Inputs[0].Writers[0].Name].Partitions
-	}
-	had := s.Changelog.Partitions
-	shrunk, grownUnderState := had > s.Partitions && stage.Pattern == nil, had > 0 && had < s.Partitions && stage.Stateful()
-	if shrunk || grownUnderState {
-		return nil, changelog.Repartitioned(j.Name, stage.Name, first.Name, had, s.Partitions).Refusal()
-	}
-	l.Internal = append(l.Internal, topics.Changelog(names.Changelog(job, stage.Name), s.Partitions))
-	for _, in := range stage.Inputs {
-		if in.Rekey {
-			l.Internal = append(l.Internal, topics.Repartition(in.Topic(job), s.Partitions))
-		}
-		s.Inputs = append(s.Inputs, l.Topics[in.Topic(job)])
-	}
-	if redrive, exists := l.Topics[names.Redrive(job, stage.Name)]; exists {
-		s.Inputs = append(s.Inputs, redrive)
-	}
-	return s, nil
 }

@@ -26,8 +26,9 @@ func Changelog(job, stage string) string { return job + "-" + stage + "-changelo
 // Repartition is the topic through which a re-key sends records.
 func Repartition(job, rekey string) string { return job + "-" + rekey + "-repartition" }
 
-// RekeyOf returns the re-key whose topic this is, if it is named like one of the job's.
+// RekeyOf returns the re-key whose topic this is, if it is named like one of the job's in any generation.
 func RekeyOf(job, topic string) (rekey string, found bool) {
+	topic = Plain(job, topic)
 	rekey = strings.TrimSuffix(strings.TrimPrefix(topic, job+"-"), "-repartition")
 	return rekey, topic == Repartition(job, rekey)
 }
@@ -41,5 +42,8 @@ func DeadLetters(job string) string { return job + "-dlq" }
 // IsInternal reports whether a topic is named like one of the job's own.
 func IsInternal(job, topic string) bool {
 	hasRole := strings.HasSuffix(topic, "-changelog") || strings.HasSuffix(topic, "-repartition") || strings.HasSuffix(topic, "-redrive")
-	return topic == DeadLetters(job) || strings.HasPrefix(topic, job+"-") && hasRole
+	if _, g := Split(job, topic); g > 0 {
+		return true
+	}
+	return topic == DeadLetters(job) || topic == Generations(job) || strings.HasPrefix(topic, job+"-") && hasRole
 }

@@ -24,6 +24,8 @@ var topicAccess = map[string]struct {
 	"output":       {[]kmsg.ACLOperation{write}, false},
 	"changelog":    {[]kmsg.ACLOperation{read, write}, true},
 	"repartition":  {[]kmsg.ACLOperation{read, write, purge}, true}, // Kafka has no narrower right to delete records.
+	"handover":     {[]kmsg.ACLOperation{read, write, purge}, true},
+	"generations":  {[]kmsg.ACLOperation{read}, false},
 	"redrive":      {[]kmsg.ACLOperation{read}, false},
 	"dead-letters": {[]kmsg.ACLOperation{write}, true},
 }
@@ -69,14 +71,20 @@ func topicUses(job layout.Job) (uses []topicUse) {
 	for _, stage := range job.Plan.Stages {
 		for _, in := range stage.Inputs {
 			if in.Rekey {
-				add(in.Topic(job.Name), "repartition")
+				add(job.Naming().Topic(in), "repartition")
 			} else {
 				add(in.Name, "input")
 				uses[len(uses)-1].byPattern = stage.Pattern != nil
 			}
 		}
-		add(names.Redrive(job.Name, stage.Name), "redrive")
-		add(names.Changelog(job.Name, stage.Name), "changelog")
+		for _, topic := range job.Naming().Handovers(stage) {
+			add(topic, "handover")
+		}
+		add(job.Naming().Redrive(stage.Name), "redrive")
+		add(job.Naming().Changelog(stage.Name), "changelog")
+	}
+	if job.Generation.Number > 0 {
+		add(names.Generations(job.Name), "generations")
 	}
 	for _, topic := range job.Plan.Outputs {
 		add(topic, "output")
@@ -104,4 +112,12 @@ func printACLs(out io.Writer, job layout.Job) error {
 		return err
 	}
 	return printSection(out, "Further ACLs, only if the job is to create and grow its own topics", toCreate)
+}
+
+// printGenerationACLs adds what only the cluster can tell: that the job's own topics have other names by now.
+func printGenerationACLs(out io.Writer, job layout.Job) error {
+	return printSection(out, "ACLs since the job was rescaled or restored, in place of those for its changelogs and re-keys", []string{
+		"RESOURCE\tPATTERN\tNAME\tOPERATIONS",
+		"Topic\tprefixed\t" + job.Name + "-\t" + listOperations(topicAccess["repartition"].operations) + ",DescribeConfigs",
+	})
 }

@@ -23,7 +23,7 @@ func plannedChanges(l *layout.Layout, commits map[string][]changelog.Commit) (ch
 	}
 	for _, topic := range l.Retired {
 		if rekey, ok := names.RekeyOf(job, topic); ok && l.Stages[rekey] == nil {
-			changes = append(changes, fmt.Sprintf("retire the re-key %s, and abandon whatever state is in %s", rekey, names.Changelog(job, rekey)))
+			changes = append(changes, fmt.Sprintf("retire the re-key %s, and abandon whatever state is in %s", rekey, l.Job.Naming().Changelog(rekey)))
 		} else {
 			changes = append(changes, "leave the offsets of the retired topic "+topic)
 		}
@@ -38,7 +38,9 @@ func stageChanges(job string, stage *graph.Stage, commits []changelog.Commit) (c
 	had, has := map[string]bool{}, map[string]bool{}
 	for _, commit := range commits {
 		for _, in := range commit.Inputs {
-			had["input "+in.Topic] = true
+			if !names.IsHandover(job, in.Topic) {
+				had["input "+names.Plain(job, in.Topic)] = true
+			}
 		}
 		for table := range commit.Tables {
 			had["table "+graph.StoredName(table)] = true

@@ -50,6 +50,11 @@ func Print(ctx context.Context, out io.Writer, config Config) error {
 	if err != nil {
 		return conn.Explain(err)
 	}
+	if l.Job.Generation.Number > 0 {
+		if err := printGenerationACLs(out, l.Job); err != nil {
+			return err
+		}
+	}
 	if err := printSection(out, "Topics", topicRows(l)); err != nil {
 		return err
 	}

@@ -87,11 +87,11 @@ func (r reader) readTask(ctx context.Context, scan changelog.Scan, stage *layout
 	if err != nil {
 		return record, err
 	}
-	for i, in := range stage.Inputs {
+	for _, in := range stage.Inputs {
 		if partition >= in.Partitions {
 			continue
 		}
-		source := changelog.Source{Topic: in, Redrive: i >= len(stage.Spec.Inputs), Group: offsets[in.Name][partition][in.Name]}
+		source := changelog.Source{Topic: in, Redrive: stage.IsRedrive(in), Group: offsets[in.Name][partition][in.Name]}
 		// Where a task would begin in an input that it has never read is decided only when it starts.
 		if at := record.Last.PlaceIn(source); at != nil {
 			held, err := topics.Held(ctx, r.group.Client, in.Partition(partition), at.Offset, at.LeaderEpoch)

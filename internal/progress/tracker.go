@@ -33,15 +33,14 @@ type Reports map[*graph.Input]*task.Report
 
 // Tracker follows the stages that later ones need to hear of.
 type Tracker struct {
-	job     string
+	job     Job
 	cluster Cluster
 	moment  func() time.Time
 
-	inputs  []*graph.Input // those that get reports
-	writers []*writer      // each after those that feed it
-	byStage map[*graph.Stage]*writer
-	bound   func(*graph.Stage) *graph.Stage
-	counts  Counts // of the topics that the writers read, as of the end of the last look
+	inputs   []*graph.Input // those that get reports
+	byStage  map[*graph.Stage]*writer
+	searches map[*graph.Input]*search
+	counts   Counts // of the topics that the writers read, as of the end of the last look
 }
 
 // writer is one stage that is followed.
@@ -57,29 +56,38 @@ type writer struct {
 	targetAt time.Time
 }
 
-// NewTracker returns nil if no task of the job needs a report. The function bound returns a stage that has a pattern
-// with the topics that it matches now.
-func NewTracker(job string, plan *graph.Plan, cluster Cluster, moment func() time.Time, bound func(*graph.Stage) *graph.Stage) *Tracker {
-	t := &Tracker{job: job, cluster: cluster, moment: moment, bound: bound, byStage: map[*graph.Stage]*writer{}}
-	for _, stage := range slices.Backward(plan.Stages) {
+// Job is what a [Tracker] follows.
+type Job struct {
+	graph.Naming
+	Plan *graph.Plan
+	// Bound returns a stage that has a pattern with the topics that it matches now.
+	Bound    func(*graph.Stage) *graph.Stage
+	UntilEnd bool
+}
+
+// NewTracker returns nil if no task of the job needs a report.
+func NewTracker(job Job, cluster Cluster, moment func() time.Time) *Tracker {
+	t := &Tracker{job: job, cluster: cluster, moment: moment, byStage: map[*graph.Stage]*writer{}, searches: map[*graph.Input]*search{}}
+	for _, stage := range slices.Backward(job.Plan.Stages) {
 		self := t.byStage[stage]
 		for _, in := range stage.Inputs {
-			if in.SendsTime() || in.AwaitsWriters() {
+			if job.Handover(in) != "" {
+				t.searches[in] = &search{input: in}
+			}
+			if in.SendsTime() || in.AwaitsWriters() || t.searches[in] != nil {
 				t.inputs = append(t.inputs, in)
+			}
+			if in.SendsTime() || in.AwaitsWriters() {
 				t.follow(in.Writers, in.AwaitsWriters())
 			}
 			if self != nil && self.awaited {
 				t.follow(in.Writers, true)
 			}
 		}
-		if self != nil {
-			t.writers = append(t.writers, self)
-		}
 	}
 	if len(t.inputs) == 0 {
 		return nil
 	}
-	slices.Reverse(t.writers)
 	return t
 }
 
@@ -108,8 +116,8 @@ func (t *Tracker) Look(ctx context.Context) (Reports, error) {
 	for {
 		began := t.moment()
 		if t.counts != nil {
-			for _, w := range t.writers {
-				if err := t.lookAt(ctx, w, began); err != nil {
+			for _, stage := range t.job.Plan.Stages {
+				if err := t.lookAtStage(ctx, stage, began); err != nil {
 					return nil, err
 				}
 			}
@@ -125,7 +133,7 @@ func (t *Tracker) Look(ctx context.Context) (Reports, error) {
 			return t.reports(began), nil
 		}
 		t.counts = counts
-		for _, w := range t.writers {
+		for _, w := range t.byStage {
 			w.target, w.complete = nil, time.Time{}
 		}
 	}
@@ -133,22 +141,26 @@ func (t *Tracker) Look(ctx context.Context) (Reports, error) {
 
 // topics lists what the writers read now.
 func (t *Tracker) topics() (all []string) {
-	for _, w := range t.writers {
+	for _, w := range t.byStage {
 		stage := w.Stage
 		if stage.Pattern != nil {
-			stage = t.bound(stage)
+			stage = t.job.Bound(stage)
 		}
-		w.topics = topicsOf(t.job, stage)
+		w.topics = topicsOf(t.job.Naming, stage)
 		all = append(all, w.topics...)
 	}
-	return all
+	for in := range t.searches {
+		all = append(all, in.Name)
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
 }
 
-func topicsOf(job string, stage *graph.Stage) (topics []string) {
+func topicsOf(naming graph.Naming, stage *graph.Stage) (topics []string) {
 	for _, in := range stage.Inputs {
-		topics = append(topics, in.Topic(job))
+		topics = append(topics, naming.Topic(in))
 	}
-	return topics
+	return append(topics, naming.Handovers(stage)...)
 }
 
 // countsOf leaves out a topic that has not been counted. The look then starts again.
@@ -162,11 +174,25 @@ func (t *Tracker) countsOf(w *writer) Counts {
 	return counts
 }
 
+func (t *Tracker) lookAtStage(ctx context.Context, stage *graph.Stage, began time.Time) error {
+	for _, in := range stage.Inputs {
+		if s := t.searches[in]; s != nil {
+			if err := t.lookAtSearch(ctx, s, began); err != nil {
+				return err
+			}
+		}
+	}
+	if w := t.byStage[stage]; w != nil {
+		return t.lookAt(ctx, w, began)
+	}
+	return nil
+}
+
 func (t *Tracker) lookAt(ctx context.Context, w *writer, began time.Time) (err error) {
 	inputs := t.countsOf(w)
 	if w.awaited && w.target == nil {
 		// The stages before this one were looked at first, so these ends cover all that they are known to have sent.
-		w.targetAt = t.completeAt(w.Upstream(), began)
+		w.targetAt = t.completeAt(w.Upstream(), t.handedOverAt(w.Stage, began))
 		if w.target, err = t.cluster.HighWatermarks(ctx, inputs); err != nil {
 			w.target = nil
 			return err
@@ -204,8 +230,8 @@ func (w *writer) lacksView(o Offset) bool {
 // completeAt returns the moment as of which all the stages are complete, and latest if that is earlier.
 func (t *Tracker) completeAt(stages []*graph.Stage, latest time.Time) time.Time {
 	for _, stage := range stages {
-		if at := t.byStage[stage].complete; at.Before(latest) {
-			latest = at
+		if w := t.byStage[stage]; w != nil && w.complete.Before(latest) {
+			latest = w.complete
 		}
 	}
 	return latest
@@ -217,6 +243,9 @@ func (t *Tracker) reports(began time.Time) Reports {
 		r := &task.Report{Began: began, Ended: ended, Complete: t.completeAt(in.Writers, began), Time: task.Never}
 		if in.SendsTime() {
 			r.Senders, r.Time, r.Slowest = slowestSender(in, t.byStage[in.Writers[0]].offsets)
+		}
+		if s := t.searches[in]; s != nil {
+			r.Search = s.SearchReport
 		}
 		reports[in] = r
 	}
@@ -246,8 +275,8 @@ func slowestSender(rekey *graph.Input, offsets map[string][]Offset) (senders int
 }
 
 // FinalTime returns the time of a re-key whose sending stage has finished its run.
-func FinalTime(ctx context.Context, cluster Cluster, job string, rekey *graph.Input, senders *graph.Stage) (int64, error) {
-	counts, err := cluster.Counts(ctx, topicsOf(job, senders))
+func FinalTime(ctx context.Context, cluster Cluster, naming graph.Naming, rekey *graph.Input, senders *graph.Stage) (int64, error) {
+	counts, err := cluster.Counts(ctx, topicsOf(naming, senders))
 	if err != nil {
 		return 0, err
 	}

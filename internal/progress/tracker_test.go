@@ -102,10 +102,10 @@ type followed struct {
 
 func follow(t *testing.T, plan *graph.Plan, in *graph.Input, topics map[string][]partition) *followed {
 	f := &followed{cluster: &cluster{topics: topics}, t: t, input: in, now: time.Unix(0, 0)}
-	f.tracker = NewTracker(job, plan, f.cluster, func() time.Time {
+	f.tracker = NewTracker(Job{Naming: graph.Naming{Job: job}, Plan: plan}, f.cluster, func() time.Time {
 		f.now = f.now.Add(time.Second)
 		return f.now
-	}, nil)
+	})
 	return f
 }
 
@@ -140,7 +140,7 @@ func readTo(offset int64) Offset { return Offset{At: offset, Metadata: changelog
 
 func TestAJobWithoutTimeOrTablesBehindARekeyIsNotFollowed(t *testing.T) {
 	plan, _ := chain("keyed")
-	if NewTracker(job, plan, &cluster{}, time.Now, nil) != nil {
+	if NewTracker(Job{Naming: graph.Naming{Job: job}, Plan: plan}, &cluster{}, time.Now) != nil {
 		t.Error("it has a tracker")
 	}
 }
@@ -222,7 +222,7 @@ func TestTheFinalTimeCountsACommitThatDoesNotShowYet(t *testing.T) {
 	last := sent(10)
 	last.pending = new(sent(20).committed)
 	f := followTime(t, last, sent(30))
-	if got, err := FinalTime(t.Context(), f.cluster, job, f.input, f.input.Writers[0]); got != 20 || err != nil {
+	if got, err := FinalTime(t.Context(), f.cluster, graph.Naming{Job: job}, f.input, f.input.Writers[0]); got != 20 || err != nil {
 		t.Errorf("got %d, %v", got, err)
 	}
 }

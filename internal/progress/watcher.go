@@ -98,7 +98,8 @@ func (w *Watcher) Run(ctx context.Context, failed func(error) error) error {
 // publish reports whether any time has moved. Tasks are woken only for that, or if one has asked.
 func (w *Watcher) publish(reports Reports, asked bool) (moved bool) {
 	for in, r := range reports {
-		moved = moved || r.Time != w.Report(in).Time
+		was := w.Report(in)
+		moved = moved || r.Time != was.Time || r.Search.Mark != was.Search.Mark || r.Search.Ended != was.Search.Ended
 	}
 	w.reports.Store(&reports)
 	if moved || asked {

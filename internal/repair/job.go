@@ -11,8 +11,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/lockstep-streams/lockstep/internal/changelog"
 	"github.com/lockstep-streams/lockstep/internal/failure"
 	"github.com/lockstep-streams/lockstep/internal/fetch"
+	"github.com/lockstep-streams/lockstep/internal/layout"
 	"github.com/lockstep-streams/lockstep/internal/names"
 )
 
@@ -50,17 +52,18 @@ func (j *Job) Close() {
 	j.fetching.Close()
 }
 
-// between returns what an internal topic's name holds between the job's name and the suffix.
+// between returns what an internal topic's name, in any generation, holds between the job's name and the suffix.
 func (j *Job) between(topic, suffix string) (string, bool) {
-	rest, prefixed := strings.CutPrefix(topic, j.name+"-")
+	rest, prefixed := strings.CutPrefix(names.Plain(j.name, topic), j.name+"-")
 	middle, suffixed := strings.CutSuffix(rest, suffix)
 	return middle, prefixed && suffixed && middle != ""
 }
 
-// internal reports whether one of the job's inputs is a topic of its own: a re-key's, or a redrive topic.
+// internal reports whether one of the job's inputs is a topic of its own: a re-key's, a redrive topic or a
+// handover topic.
 func (j *Job) internal(input string) bool {
 	_, rekey := j.between(input, "-repartition")
-	return rekey || j.redrives(input)
+	return rekey || j.redrives(input) || names.IsHandover(j.name, input)
 }
 
 func (j *Job) redrives(input string) bool {
@@ -84,3 +87,7 @@ func (j *Job) members(ctx context.Context) ([]kadm.DescribedGroupMember, error) 
 
 // errNotYet is for a change that the brokers have accepted and do not show yet.
 var errNotYet = failure.Mark(failure.Retryable, errors.New("the brokers do not show the change"))
+
+func (j *Job) generation(ctx context.Context) (changelog.Generation, error) {
+	return failure.RetryBriefly(ctx, patience, func() (changelog.Generation, error) { return layout.ReadGeneration(ctx, j.client, j.name) })
+}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -44,7 +45,7 @@ func (j *Job) refuseIfRunning(ctx context.Context) error {
 		return err
 	}
 	for _, m := range members {
-		if m.InstanceID == nil || *m.InstanceID != resetInstance {
+		if !isRepair(m) {
 			return j.running(fmt.Sprintf("its group has the member %q, on host %q", m.MemberID, strings.TrimPrefix(m.ClientHost, "/")))
 		}
 	}
@@ -55,8 +56,15 @@ func (j *Job) refuseIfRunning(ctx context.Context) error {
 	return offer.CheckGroup(ctx, j.client, j.name)
 }
 
+func isRepair(m kadm.DescribedGroupMember) bool {
+	return m.InstanceID != nil && *m.InstanceID == resetInstance
+}
+
+// errRunning is in every refusal of a job that has workers.
+var errRunning = errors.New("is running")
+
 func (j *Job) running(evidence string) error {
-	return fmt.Errorf("job %s is running (%s): stop its workers first; one that was killed, or has --instance-id, stays a member for its --session-timeout", j.name, evidence)
+	return fmt.Errorf("job %s %w (%s): stop its workers first; one that was killed, or has --instance-id, stays a member for its --session-timeout", j.name, errRunning, evidence)
 }
 
 // asOnlyMember runs act as the only member of the job's group. Its context ends if the membership is lost.
@@ -141,7 +149,7 @@ func (s *membership) lost(err error) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, kerr.FencedInstanceID):
-		return fmt.Errorf("another reset of job %s has taken over", s.group)
+		return fmt.Errorf("another reset, rescale or repair of job %s has taken over", s.group)
 	}
 	return fmt.Errorf("holding group %s against workers: %w", s.group, err)
 }

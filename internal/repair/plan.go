@@ -11,6 +11,7 @@ import (
 	"github.com/lockstep-streams/lockstep/internal/changelog"
 	"github.com/lockstep-streams/lockstep/internal/failure"
 	"github.com/lockstep-streams/lockstep/internal/fetch"
+	"github.com/lockstep-streams/lockstep/internal/names"
 	"github.com/lockstep-streams/lockstep/internal/topics"
 )
 
@@ -149,12 +150,21 @@ func (p *planner) chosen(topic string) bool {
 	return !p.To.absolute() || !p.internal(topic) && !p.fillsTables(topic)
 }
 
+// handsOverChosen reports whether a topic is the handover topic of an input to which the target applies.
+func (p *planner) handsOverChosen(topic string) bool {
+	return slices.ContainsFunc(p.naming.Generation.Handovers, func(input string) bool {
+		return names.Plain(p.name, topic) == names.Handover(p.name, input) && (p.chosen(input) || p.DropState && p.fillsTables(input))
+	})
+}
+
 // targetOf returns where a partition is to go, if anywhere. When state is dropped, each needs a place.
 func (p *planner) targetOf(at fetch.Partition) (targetKind, bool) {
 	_, given := p.given[at]
 	switch {
 	case p.DropState && p.fillsTables(at.Topic):
 		return toStart, true
+	case p.To.absolute() && p.handsOverChosen(at.Topic):
+		return toEnd, true // What waits there is skipped, or handed over again.
 	case given, p.chosen(at.Topic) && p.To.kind != toOffsets:
 		return p.To.kind, true
 	case p.DropState && len(p.Inputs) == 0 && p.To.absolute():

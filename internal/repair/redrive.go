@@ -51,6 +51,7 @@ func (j *Job) Redrive(ctx context.Context, opts RedriveOptions) (sent int, err e
 	if r.router, err = j.newRouter(ctx, opts); err != nil {
 		return 0, err
 	}
+	r.verify = r.router.checkStillCurrent
 	largest, found, err := r.measure(ctx)
 	switch {
 	case err == nil && !found && opts.Mend != nil:

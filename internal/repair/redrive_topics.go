@@ -7,7 +7,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/lockstep-streams/lockstep/internal/names"
 	"github.com/lockstep-streams/lockstep/internal/topics"
 )
 
@@ -31,7 +30,7 @@ func (r *redrive) provide(ctx context.Context, largest map[string]int) error {
 	}
 	for stage, size := range largest {
 		// Like a re-key's topic, it must keep what the job has not read, however long that takes.
-		spec := topics.Repartition(names.Redrive(r.name, stage), r.router.known.stage(stage).changelog.Partitions)
+		spec := topics.Repartition(r.router.known.naming.Redrive(stage), r.router.known.stage(stage).changelog.Partitions)
 		spec = spec.Sized(max(size, r.letters.MaxBytes()), r.letters.MaxBytes())
 		_, exists := r.router.known.topics[spec.Name]
 		topic, err := r.provideTopic(ctx, spec, exists, size)

@@ -2,12 +2,13 @@ package repair
 
 import (
 	"context"
-	"fmt"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lockstep-streams/lockstep/internal/changelog"
+	"github.com/lockstep-streams/lockstep/internal/task"
 	"github.com/lockstep-streams/lockstep/state"
 	"github.com/lockstep-streams/lockstep/txn"
 )
@@ -33,37 +34,24 @@ func (j *Job) Reset(ctx context.Context, request Request, show func(Plan)) error
 	if _, err := j.PlanReset(ctx, request); err != nil {
 		return err
 	}
-	return j.asOnlyMember(ctx, func(ctx context.Context, s *membership) error {
-		// A worker that has lost its membership may still commit a transaction whose offsets were accepted before.
-		if err := txn.FenceNonMembers(ctx, &txn.Group{Name: j.name, Client: j.client}, txn.Timeout); err != nil {
-			return err
-		}
-		// A batch holds one commit record, which a worker has shown to fit.
-		unlimited := func(string) int32 { return maxRecordBytes }
-		producer, err := txn.Open(ctx, txn.Config{Group: j.name, Instance: resetInstance, Client: j.connect, MaxBatchBytes: unlimited})
-		if err != nil {
-			return err
-		}
-		defer producer.Close()
+	return j.Alone(ctx, func(ctx context.Context, alone *Alone) error {
 		p, err := j.plan(ctx, request, awaitOpen)
 		if err != nil {
 			return err
 		}
 		switch show(p.Plan); {
 		case p.DropState:
-			return p.drop(ctx, s)
+			return p.drop(ctx, alone.membership)
 		case p.Changes:
-			return p.commit(ctx, s, producer)
+			return p.commit(ctx, alone)
 		}
 		return nil
 	})
 }
 
 // commit writes the moves as a worker would: commit records and offsets together.
-func (p *planner) commit(ctx context.Context, s *membership, producer *txn.Producer) error {
-	t := txn.Transaction{Generation: func(_ context.Context, refusal error) (string, int32, error) {
-		return s.MemberID, s.Generation, s.lost(refusal)
-	}}
+func (p *planner) commit(ctx context.Context, alone *Alone) error {
+	var t txn.Transaction
 	type taskID struct {
 		*stage
 		partition int32
@@ -84,16 +72,9 @@ func (p *planner) commit(ctx context.Context, s *membership, producer *txn.Produ
 		t.Records = append(t.Records, kgo.Record{Topic: id.changelog.Name, Partition: id.partition, Key: []byte(state.CommitKey), Value: next.Encode()})
 	}
 	if len(t.Records) == 0 {
-		return s.commit(ctx, p.survey, t.Offsets)
+		return alone.membership.commit(ctx, p.survey, t.Offsets)
 	}
-	switch outcome, err := producer.Commit(ctx, t); outcome {
-	case txn.Committed:
-		return nil
-	case txn.Aborted:
-		return fmt.Errorf("%w; nothing was changed", err)
-	default:
-		return fmt.Errorf("%w; the reset took effect wholly or not at all, so run it again", err)
-	}
+	return alone.Commit(ctx, t.Records, t.Offsets)
 }
 
 // nextCommit applies a task's moves. Its tables and its event time stay: windows that have closed must not open again.
@@ -107,10 +88,17 @@ func (p *planner) nextCommit(last changelog.Commit, partition int32, moves []Mov
 		if m := slices.IndexFunc(moves, func(m Move) bool { return m.Topic == in.Topic }); m >= 0 {
 			in.Offset, in.TopicID, in.Partitions = moves[m].To, now.ID, now.Partitions
 			in.LeaderEpoch, in.Rewound = nil, p.To.kind == toStart
+			if in.Search != nil && (p.To.absolute() || moves[m].To < moves[m].From) {
+				// What is read again may have been written under the old partition count.
+				in.Search = &changelog.Search{Offset: in.Offset, Mark: in.Search.Mark, Until: time.Now().Add(task.SearchFor).UnixMilli()}
+			}
 		} else if now.ID != in.TopicID || committed && o.At != in.Offset {
 			continue // What is wrong with this input was not asked about, and the workers must still find it.
 		}
-		offsets = append(offsets, txn.Offset{Topic: in.Topic, Partition: partition, Offset: in.Offset, Metadata: next.OffsetMetadata()})
+		offsets = append(offsets, txn.Offset{Topic: in.Topic, Partition: partition, Offset: in.Offset})
+	}
+	for i := range offsets {
+		offsets[i].Metadata = next.OffsetMetadata()
 	}
 	return next, offsets
 }

@@ -29,7 +29,7 @@ type router struct {
 	toInput bool
 	mend    Mend
 	known   *survey
-	reads   map[string][]string    // each stage's inputs
+	reads   map[string][]string    // each stage's inputs, without their generation
 	inputs  map[string]topics.Info // with their settings
 }
 
@@ -40,7 +40,9 @@ func (j *Job) newRouter(ctx context.Context, opts RedriveOptions) (*router, erro
 	}
 	r := &router{Job: j, toInput: opts.ToInput, mend: opts.Mend, known: known, reads: map[string][]string{}}
 	for _, st := range known.stages {
-		r.reads[st.name] = st.inputs()
+		for _, topic := range st.inputs() {
+			r.reads[st.name] = append(r.reads[st.name], names.Plain(j.name, topic))
+		}
 	}
 	found, err := topics.Describe(ctx, j.client, known.inputs()...)
 	r.inputs = found.Topics
@@ -67,8 +69,8 @@ func (r *router) route(ctx context.Context, d *DeadLetter) (record *kgo.Record, 
 		l.Mended = true
 	}
 	limit := maxRecordBytes
-	if record.Partition = l.Partition; r.toInput {
-		record.Topic, limit = l.Topic, min(limit, r.inputs[l.Topic].MaxBytes())
+	if record.Partition = r.owner(l, record.Key); r.toInput {
+		record.Topic, limit = r.inputOf(l).Name, min(limit, r.inputOf(l).MaxBytes())
 		if l.Origin.Topic != "" {
 			record.Headers = append(slices.Clip(record.Headers), kgo.RecordHeader{Key: deadletter.OriginHeader, Value: l.Origin.Append(nil)})
 		}
@@ -77,12 +79,39 @@ func (r *router) route(ctx context.Context, d *DeadLetter) (record *kgo.Record, 
 		}
 	} else {
 		l.Omitted = false
-		record.Topic, record.Headers = names.Redrive(r.name, l.Stage), l.Attach(record.Headers)
+		record.Topic, record.Headers = r.known.naming.Redrive(l.Stage), l.Attach(record.Headers)
 	}
 	if size := batchSize(record); size > limit {
 		return nil, fmt.Sprintf("it needs %d bytes, and no more than %d can be sent to %s", size, limit, record.Topic), nil
 	}
 	return record, "", nil
+}
+
+// owner returns the task that has a letter's key now.
+func (r *router) owner(l deadletter.Letter, key []byte) int32 {
+	return r.known.naming.Generation.Owner(l.Stage, key, l.Partition, r.known.stage(l.Stage).changelog.Partitions)
+}
+
+// inputOf returns the topic that has taken the place of a letter's own, which may be of an earlier generation.
+func (r *router) inputOf(l deadletter.Letter) topics.Info {
+	if r.internal(l.Topic) {
+		return r.inputs[r.known.naming.Generation.Number.Of(names.Plain(r.name, l.Topic))]
+	}
+	return r.inputs[l.Topic]
+}
+
+// checkStillCurrent runs when a redrive's records are written, and before they commit. A rescale that begins later
+// waits for them, and takes them along. One that has begun may already have read its topics.
+func (r *router) checkStillCurrent(ctx context.Context) error {
+	members, err := r.members(ctx)
+	if err != nil {
+		return err
+	}
+	generation, err := r.generation(ctx)
+	if err == nil && (slices.ContainsFunc(members, isRepair) || generation.Number != r.known.naming.Generation.Number) {
+		return fmt.Errorf("job %s is being reset, rescaled or restored: run the redrive again when that is done", r.name)
+	}
+	return err
 }
 
 // mendRecord replaces the user's value in a letter's record. A re-keyed one keeps its times.
@@ -101,12 +130,12 @@ func (r *router) obstacle(d *DeadLetter) string {
 		return d.Invalid.Error()
 	case l.Timer != "":
 		return fmt.Sprintf("it is no record: timer %q failed when its time came", l.Timer)
-	case !slices.Contains(r.reads[l.Stage], l.Topic):
+	case !slices.Contains(r.reads[l.Stage], names.Plain(r.name, l.Topic)):
 		// The stage would stop on it.
 		return fmt.Sprintf("no commit record shows that stage %q still reads %q", l.Stage, l.Topic)
-	case l.Partition < 0 || l.Partition >= r.known.stage(l.Stage).changelog.Partitions:
+	case l.Partition < 0 || r.owner(l, d.Key) >= r.known.stage(l.Stage).changelog.Partitions:
 		return fmt.Sprintf("stage %s has no partition %d", l.Stage, l.Partition)
-	case r.toInput && l.Partition >= r.inputs[l.Topic].Partitions:
+	case r.toInput && r.owner(l, d.Key) >= r.inputOf(l).Partitions:
 		return fmt.Sprintf("%s[%d] no longer exists", l.Topic, l.Partition)
 	}
 	return ""

@@ -30,6 +30,8 @@ type settler struct {
 	fate Fate
 	// prepare returns the record that a letter leads to, if any, and false if the letter must go on waiting.
 	prepare func(context.Context, *DeadLetter) (record *kgo.Record, ok bool, err error)
+	// verify, if set, runs before each transaction ends. Its error forbids the commit.
+	verify func(context.Context) error
 	// once makes it an error if a letter that is chosen by its id has the fate already.
 	once   bool
 	limits map[string]int   // the largest batch of each topic that is written
@@ -156,6 +158,9 @@ func (s *settler) commit(ctx context.Context, p *progress) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), redriveTimeout)
 	defer cancel()
 	err := s.send(ctx, records)
+	if err == nil && s.verify != nil {
+		err = s.verify(ctx)
+	}
 	if err == nil {
 		err = s.producer.EndTransaction(ctx, kgo.TryCommit)
 	} else if !displaced(err) {

@@ -27,6 +27,7 @@ const parallel = 32
 
 // survey is what a job has stored in Kafka.
 type survey struct {
+	naming  graph.Naming
 	topics  map[string]topics.Info // all of the cluster's, without settings
 	stages  []*stage               // by name
 	readers map[string]*stage      // of each topic that a commit record names
@@ -78,14 +79,18 @@ func (s *survey) inputs() []string {
 
 // survey reads the job's stages and offsets. Only with awaitOpen, and while no worker can commit, do the two agree.
 func (j *Job) survey(ctx context.Context, open onOpen) (*survey, error) {
-	s := &survey{readers: map[string]*stage{}}
+	generation, err := j.generation(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s := &survey{naming: graph.Naming{Job: j.name, Generation: generation}, readers: map[string]*stage{}}
 	if err := j.listTopics(ctx, s); err != nil {
 		return nil, err
 	}
 	var nameless []*stage
 	for _, topic := range slices.Sorted(maps.Keys(s.topics)) {
 		name, candidate := j.between(topic, "-changelog")
-		if !candidate {
+		if !candidate || topic != s.naming.Changelog(name) {
 			continue
 		}
 		st := &stage{name: name, changelog: s.topics[topic]}
@@ -138,7 +143,10 @@ func (j *Job) fetchOffsets(ctx context.Context, s *survey, open onOpen) (err err
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return fmt.Errorf("reading the offsets of group %s: %w", j.name, err)
 	}
-	s.offsets.DeleteFunc(func(o kadm.OffsetResponse) bool { return o.At < 0 })
+	s.offsets.DeleteFunc(func(o kadm.OffsetResponse) bool {
+		_, generation := names.Split(j.name, o.Topic)
+		return o.At < 0 || j.internal(o.Topic) && generation < s.naming.Generation.Number
+	})
 	return nil
 }
 
@@ -184,7 +192,7 @@ func (j *Job) readTask(ctx context.Context, p fetch.Partition, open onOpen) (t t
 // another job that is just starting.
 func (j *Job) adopt(ctx context.Context, s *survey, nameless []*stage) error {
 	for _, st := range nameless {
-		_, rekeyed := s.offsets[names.Repartition(j.name, st.name)]
+		_, rekeyed := s.offsets[s.naming.Generation.Number.Of(names.Repartition(j.name, st.name))]
 		if st.name != graph.MainStage && !rekeyed {
 			if contested, err := j.contested(ctx, st); err != nil {
 				return err

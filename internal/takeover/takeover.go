@@ -12,6 +12,7 @@ import (
 	"github.com/lockstep-streams/lockstep/internal/fetch"
 	"github.com/lockstep-streams/lockstep/internal/layout"
 	"github.com/lockstep-streams/lockstep/internal/loop"
+	"github.com/lockstep-streams/lockstep/internal/names"
 	"github.com/lockstep-streams/lockstep/internal/topics"
 	"github.com/lockstep-streams/lockstep/state"
 )
@@ -85,7 +86,7 @@ func (e Env) try(ctx context.Context, secondLook bool) (Start, error) {
 	}
 	spec := e.Stage.SpecOf(e.Partition)
 	for i, in := range inputs {
-		source := changelog.Source{Topic: in, Redrive: i >= len(spec.Inputs), Group: offsets[in.Name]}
+		source := changelog.Source{Topic: in, Redrive: e.Stage.IsRedrive(in), Group: offsets[in.Name]}
 		if err := e.locate(ctx, record.Last, i, &source); err != nil {
 			return Start{}, err
 		}
@@ -136,7 +137,7 @@ func (e Env) readCopy(restored *state.Copy) (record changelog.TaskRecord, err er
 // locate fills in what an input holds, and where to begin in it if the task has never read it.
 func (e Env) locate(ctx context.Context, last changelog.Commit, index int, source *changelog.Source) error {
 	unread := last.PlaceIn(*source) == nil
-	usersTopic := !source.Redrive && !e.Stage.Spec.Inputs[index].Rekey
+	usersTopic := !source.Redrive && !names.IsHandover(e.Job.Name, source.Topic.Name) && !e.Stage.Spec.Inputs[index].Rekey
 	chosen := false
 	switch {
 	case !unread:

@@ -26,6 +26,15 @@ type Report struct {
 	Senders int32
 	Time    int64
 	Slowest int32
+	// Search is for an input that has a handover topic.
+	Search SearchReport
+}
+
+// SearchReport says how far the tasks of a rescaled stage have looked through an input for strays.
+type SearchReport struct {
+	Complete time.Time // every stray that was written before this moment has been handed over
+	Mark     int64     // none that is yet to be handed over has an earlier mark
+	Ended    bool      // no task looks any more
 }
 
 // Upstream tells tasks how far earlier stages have come. It is safe for concurrent use.

@@ -25,6 +25,9 @@ const segmentBytes = "67108864"
 // letterRoom is what a dead letter may need beside the record that failed.
 const letterRoom = 64 << 10
 
+// handoverRoom is what a record needs beside itself when it is handed over.
+const handoverRoom = 1 << 10
+
 // leastKeptDeletes is the shortest delete.retention.ms under which a reader can hope to reach a topic's end in time.
 const leastKeptDeletes = time.Second
 
@@ -44,6 +47,16 @@ func Repartition(name string, partitions int32) Spec {
 		Required: map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"},
 		Advised:  map[string]string{"segment.bytes": segmentBytes},
 	}
+}
+
+// Handover specifies an input's handover topic, given the largest batch that the input takes.
+func Handover(name string, partitions int32, inputBytes int) Spec {
+	return Repartition(name, partitions).Sized(min(inputBytes, 1<<30)+handoverRoom, inputBytes)
+}
+
+// Generations specifies the topic that says which generation a job is in.
+func Generations(name string) Spec {
+	return Spec{Name: name, Partitions: 1, Required: map[string]string{"cleanup.policy": "compact"}, Advised: map[string]string{}}
 }
 
 // DeadLetters specifies a job's dead letter topic, given the largest batch that its inputs take. A letter that does

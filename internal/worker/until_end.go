@@ -70,8 +70,7 @@ func (e *untilEnd) readable() (counts map[string]int32, rekeys []*graph.Input) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	l := e.layout()
-	job := l.Job.Name
-	unknown := func(in *graph.Input) bool { return e.ends[in.Topic(job)] == nil }
+	unknown := func(in *graph.Input) bool { return e.ends[l.Job.Naming().Topic(in)] == nil }
 	events, tables := map[string]int32{}, map[string]int32{}
 	for _, stage := range l.Stages {
 		eventsUnknown := slices.ContainsFunc(stage.Spec.Inputs, func(in *graph.Input) bool { return !in.Lookup && unknown(in) })
@@ -103,14 +102,14 @@ func (e *untilEnd) readEnds(ctx context.Context) error {
 		if len(counts) == 0 {
 			return nil
 		}
-		job, times := e.layout().Job.Name, map[string]int64{}
+		naming, times := e.layout().Job.Naming(), map[string]int64{}
 		ends, err := failure.RetryUntilFatal(ctx, e.trouble.Setbacks("cannot read the ends of the inputs; retrying"), func() (_ map[string][]int64, err error) {
 			for _, in := range rekeys {
 				if !in.SendsTime() {
 					continue
 				}
 				cluster, senders := &progress.Kafka{Group: e.group}, e.layout().Stages[in.Writers[0].Name].Spec
-				if times[in.Topic(job)], err = progress.FinalTime(ctx, cluster, job, in, senders); err != nil {
+				if times[naming.Topic(in)], err = progress.FinalTime(ctx, cluster, naming, in, senders); err != nil {
 					return nil, err
 				}
 			}

@@ -127,7 +127,8 @@ func (w *worker) prepare(ctx context.Context) (err error) {
 	})
 	topic := func(name string) topics.Info { return w.layouts.Current().Topics[name] }
 	w.globals = w.restorer.NewGlobals(p.job.Plan.Globals, topic, p.budget.globals, p.log)
-	w.upstream = progress.NewWatcher(progress.NewTracker(p.job.Name, p.job.Plan, &progress.Kafka{Group: w.group}, time.Now, w.layouts.Bound))
+	followed := progress.Job{Naming: w.layouts.Current().Job.Naming(), Plan: p.job.Plan, Bound: w.layouts.Bound, UntilEnd: p.config.UntilEnd}
+	w.upstream = progress.NewWatcher(progress.NewTracker(followed, &progress.Kafka{Group: w.group}, time.Now))
 	if p.config.UntilEnd {
 		w.untilEnd = newUntilEnd(w.layouts.Current, w.group, p.trouble)
 		return w.untilEnd.readEnds(ctx)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lockstep-streams/lockstep/internal/calls"
+	"github.com/lockstep-streams/lockstep/internal/changelog"
 
 	"github.com/lockstep-streams/lockstep/internal/graph"
 	"github.com/lockstep-streams/lockstep/processor"
@@ -28,13 +29,14 @@ type Options struct {
 
 // Driver runs one job.
 type Driver struct {
-	t        testing.TB
-	options  Options
-	job      string
-	declared graph.Plan
-	plan     graph.Plan // with the topics that its patterns match
-	now      time.Time
-	random   *rand.Rand // nil without a seed
+	t          testing.TB
+	options    Options
+	job        string
+	generation changelog.Generation
+	declared   graph.Plan
+	plan       graph.Plan // with the topics that its patterns match
+	now        time.Time
+	random     *rand.Rand // nil without a seed
 
 	topics map[string]*topic
 	db     *state.DB
@@ -89,6 +91,8 @@ func New(t testing.TB, job *processor.Job, options Options) *Driver {
 	d.Deploy(job)
 	return d
 }
+
+func (d *Driver) naming() graph.Naming { return graph.Naming{Job: d.job, Generation: d.generation} }
 
 func (d *Driver) must(err error) {
 	if err != nil {

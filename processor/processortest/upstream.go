@@ -32,7 +32,7 @@ type upstream struct {
 
 func newUpstream(d *Driver) *upstream {
 	u := &upstream{driver: d, offsets: map[string][]progress.Offset{}}
-	u.tracker = progress.NewTracker(d.job, &d.declared, u, d.moment, d.bound)
+	u.tracker = progress.NewTracker(progress.Job{Naming: d.naming(), Plan: &d.declared, Bound: d.bound, UntilEnd: d.ending}, u, d.moment)
 	return u
 }
 
