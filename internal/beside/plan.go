@@ -1,4 +1,5 @@
-// Package beside lets --plan reach what runs beside a job, such as a sink or a source.
+// Package beside serves what runs beside a job, such as a sink or a source: it gives each an identity, and lets --plan
+// reach it.
 //
 // Those are plain functions, which a program may wrap in its own, so Main cannot tell them from any other. It calls
 // each with a context that has ended, under which a function that knows nothing of plans returns at once.

@@ -20,6 +20,8 @@ type Part struct {
 	// Unhealthy and Unready say why a probe fails, or return "". A probe passes only if it does for every part.
 	Unhealthy, Unready func() string
 	Peer               *peers.Port
+	// Clash is called if another part has the same name.
+	Clash func()
 
 	pages http.Handler
 	isJob bool
@@ -42,6 +44,13 @@ func newParts() *parts {
 func (p *parts) add(part *Part) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	for _, other := range p.all {
+		for _, either := range []*Part{part, other} {
+			if other.Name == part.Name && either.Clash != nil {
+				either.Clash()
+			}
+		}
+	}
 	place := len(p.all)
 	if part.isJob {
 		place = 0

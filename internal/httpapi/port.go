@@ -44,10 +44,22 @@ func Share(ctx context.Context) context.Context {
 	return context.WithValue(ctx, sharingKey{}, new(sharing))
 }
 
+// byAddress holds a *sharing for each fixed address. A program that runs a job and a sink by itself, without
+// processor.Main, may give both the same one.
+var byAddress sync.Map
+
+func sharingOf(ctx context.Context, address string) *sharing {
+	if _, port, _ := net.SplitHostPort(address); port != "" && port != "0" {
+		owner, _ := byAddress.LoadOrStore(address, new(sharing))
+		return owner.(*sharing)
+	}
+	return Share(ctx).Value(sharingKey{}).(*sharing)
+}
+
 // Open listens at the value of --http, unless the port is shared and open already. An address without a host means
 // loopback. Advertise is a host, a host and port, or empty. Call [Server.Serve] or [Server.Release] afterwards.
 func Open(ctx context.Context, address, advertise string, log *slog.Logger) (*Server, error) {
-	owner := Share(ctx).Value(sharingKey{}).(*sharing)
+	owner := sharingOf(ctx, address)
 	owner.mu.Lock()
 	defer owner.mu.Unlock()
 	if owner.users == 0 {

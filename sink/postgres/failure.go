@@ -4,17 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/lockstep-streams/lockstep/internal/conn"
 	"github.com/lockstep-streams/lockstep/internal/failure"
-	"github.com/lockstep-streams/lockstep/internal/fetch"
+	"github.com/lockstep-streams/lockstep/internal/termtext"
+	"github.com/lockstep-streams/lockstep/sink/internal/runner"
 )
 
 // Beginnings of SQLSTATE codes.
@@ -25,12 +23,13 @@ var (
 	// Values, constraints, a check option, size limits, and what a trigger raises.
 	recordStates = []string{"22", "23", "44", "54000", "P0001"}
 	// A missing database, schema, privilege, table or primary key. A restore drops them, and brings them back one by one.
-	restoringStates = []string{"3D000", "3F000", "42501", "42P01", "42P10"}
+	restoringStates = []string{"3D000", "3F000", "42501", undefinedTable, "42P10"}
 )
 
 const (
 	readOnly         = "25006"
 	lockNotAvailable = "55P03"
+	undefinedTable   = "42P01"
 )
 
 func inState(err error, beginnings ...string) bool {
@@ -38,31 +37,23 @@ func inState(err error, beginnings ...string) bool {
 	return ok && slices.ContainsFunc(beginnings, func(b string) bool { return strings.HasPrefix(answer.Code, b) })
 }
 
-// refuse makes an error that stops the sink.
-func refuse(format string, args ...any) error {
-	return failure.Mark(failure.Fatal, fmt.Errorf(format, args...))
-}
-
-// final reports whether trying again is useless.
-func final(err error) bool {
-	if verdict := failure.KindOf(err); verdict == failure.Fatal || verdict == failure.Retryable {
-		return verdict == failure.Fatal
+// judge says whether an error stops the sink, or is retried.
+func (d *database) judge(err error) error {
+	_, isRecords := errors.AsType[*runner.BadRecordError](err)
+	if err == nil || isRecords || failure.IsRefusal(err) {
+		return err
 	}
-	return inState(err, "") && !inState(err, passingStates...) || errors.Is(err, fetch.ErrUnreadable) || conn.Refused(err)
-}
-
-// persist calls try until it succeeds, fails for good or ctx ends. The pauses start short again once try has
-// reported progress.
-func persist(ctx context.Context, log *slog.Logger, try func(progressed func()) error) error {
-	pauses := &backoff.ExponentialBackOff{InitialInterval: 100 * time.Millisecond, Multiplier: 2, RandomizationFactor: 0.2, MaxInterval: 5 * time.Second}
-	_, err := backoff.Retry(ctx, func() (struct{}, error) {
-		err := try(pauses.Reset)
-		if final(err) {
-			err = backoff.Permanent(err)
-		}
-		return struct{}{}, err
-	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0), backoff.WithNotify(func(err error, pause time.Duration) {
-		log.Warn("retrying", "error", err, "in", pause.Round(time.Millisecond))
-	}))
-	return err
+	_, ofOffsets := errors.AsType[offsetsError](err)
+	_, connecting := errors.AsType[*pgconn.ConnectError](err)
+	// Only its text is kept. It may span lines, and its cause would be explained as a broker's.
+	text := errors.New(termtext.Safe(fmt.Sprintf("%.2000s", err.Error())))
+	switch {
+	case d.hasClaimed.Load() && (ofOffsets || connecting) && inState(err, restoringStates...):
+		return fmt.Errorf("waiting for a restore to bring lockstep_offsets back (if none is under way, restart the sink): %w", text)
+	case inState(err, "") && !inState(err, passingStates...), conn.Refused(err):
+		return runner.Stop(text)
+	case errors.Is(err, context.Canceled):
+		return context.Canceled
+	}
+	return text
 }

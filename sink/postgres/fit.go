@@ -100,7 +100,13 @@ func (t target) fitOne(value any) (fitting, error) {
 		return t.fitNumber(t.unwrap(value))
 	case pgtype.DateOID, pgtype.TimeOID, pgtype.TimetzOID, pgtype.TimestampOID, pgtype.TimestamptzOID, pgtype.IntervalOID:
 		return t.fitTime(t.unwrap(value))
-	case pgtype.UUIDOID, pgtype.NameOID, pgtype.QCharOID, pgtype.VarcharOID:
+	case pgtype.UUIDOID:
+		v := reflect.ValueOf(t.unwrap(value))
+		if v.Kind() == reflect.Slice && v.Type().Elem().Kind() == reflect.Uint8 && v.Len() == 16 {
+			return fitting{replacement: [16]byte(v.Bytes())}, nil // In a COPY, pgx would take a slice for text.
+		}
+		return fitting{}, t.checkLength(v)
+	case pgtype.NameOID, pgtype.QCharOID, pgtype.VarcharOID:
 		return fitting{}, t.checkLength(reflect.ValueOf(t.unwrap(value)))
 	}
 	return fitting{}, nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -19,6 +18,7 @@ type preparer struct {
 	warn     func(what string)
 	prepared map[string]*prepared // by SQL
 	encoder  pgx.ExtendedQueryBuilder
+	scratch  []byte // never nil, which pgx would take for NULL
 }
 
 type prepared struct {
@@ -31,12 +31,12 @@ type valueError struct{ error }
 
 func (e valueError) Unwrap() error { return e.error }
 
-func (s *sink) newPreparer(tx pgx.Tx) *preparer {
-	return &preparer{tx: tx, warn: s.warnOnce, prepared: map[string]*prepared{}}
+func (d *database) newPreparer(tx pgx.Tx) *preparer {
+	return &preparer{tx: tx, warn: d.warnOnce, scratch: []byte{}, prepared: map[string]*prepared{}}
 }
 
-// execute sends the statements in one round trip, once they are prepared.
-func (p *preparer) execute(ctx context.Context, statements []Statement) error {
+// pipeline sends the statements in one round trip, once they are prepared.
+func (p *preparer) pipeline(ctx context.Context, statements []Statement) error {
 	if len(statements) == 0 {
 		return nil
 	}
@@ -96,34 +96,45 @@ func (p *preparer) prepare(ctx context.Context, s Statement) (*prepared, error) 
 
 // encode leaves the values in p.encoder.
 func (p *preparer) encode(statement *prepared, values []any) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil { // A Valuer is the user's code.
-			err = fmt.Errorf("panic: %v", cause)
-		}
-	}()
+	defer catchPanic(&err)
 	if len(values) != len(statement.parameters) {
 		return fmt.Errorf("the statement takes %d values, and got %d", len(statement.parameters), len(values))
 	}
-	sent := slices.Clone(values)
-	for i, parameter := range statement.parameters {
-		f, err := parameter.fit(values[i])
-		if err != nil {
+	sent := make([]any, len(values))
+	for i, value := range values {
+		if sent[i], err = p.fit(statement, i, value); err != nil {
 			return err
-		}
-		if f.replacement != nil {
-			sent[i] = f.replacement
-		}
-		if f.loss != "" {
-			p.warn(parameter.name + " does not keep " + f.loss)
-			continue
-		}
-		for _, column := range parameter.candidates {
-			if f, err := column.fit(values[i]); err != nil || f.loss != "" {
-				p.warn(fmt.Sprintf("PostgreSQL rounds or cuts $%d if it goes into %s, in: %.200s", i+1, column.name, statement.SQL))
-			}
 		}
 	}
 	return p.encoder.Build(p.tx.Conn().TypeMap(), statement.StatementDescription, sent)
+}
+
+// catchPanic is deferred wherever values are encoded, since a Valuer is the user's code.
+func catchPanic(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("panic: %v", cause)
+	}
+}
+
+// fit returns what to send for one of a statement's values.
+func (p *preparer) fit(statement *prepared, i int, value any) (sent any, err error) {
+	parameter := &statement.parameters[i]
+	f, err := parameter.fit(value)
+	if err != nil {
+		return nil, err
+	}
+	if f.loss != "" {
+		p.warn(parameter.name + " does not keep " + f.loss)
+	}
+	for _, column := range parameter.candidates {
+		if in, err := column.fit(value); f.loss == "" && (err != nil || in.loss != "") {
+			p.warn(fmt.Sprintf("PostgreSQL rounds or cuts $%d if it goes into %s, in: %.200s", i+1, column.name, statement.SQL))
+		}
+	}
+	if f.replacement != nil {
+		return f.replacement, nil
+	}
+	return value, nil
 }
 
 // checkKey refuses a null in the key, which equals nothing: each upsert would add a row, and no delete would find one.

@@ -11,16 +11,11 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/lockstep-streams/lockstep/internal/conn"
-	"github.com/lockstep-streams/lockstep/internal/fetch"
 	"github.com/lockstep-streams/lockstep/internal/names"
-	"github.com/lockstep-streams/lockstep/internal/network"
-	"github.com/lockstep-streams/lockstep/internal/topics"
 	"github.com/lockstep-streams/lockstep/processor"
+	"github.com/lockstep-streams/lockstep/sink/internal/runner"
 )
 
 // Options say where a sink writes.
@@ -28,7 +23,8 @@ type Options struct {
 	// URL is the database, as libpq takes it. What it leaves out comes from the PG* variables and the password file.
 	// pool_max_conns limits the connections; the default is 4, or the number of CPUs.
 	URL string
-	// Name tells apart sinks of one topic. It keys the offsets, and the Kafka group is <name>:postgres:<topic>.
+	// Name tells apart sinks of one topic. It keys the offsets, the Kafka group is <name>:postgres:<topic>, and
+	// `lockstep dlq` calls the sink <name>.postgres.<topic>.
 	// The default is the job's name. A new name starts from the topic's first record.
 	Name string
 	// Setup is SQL that runs at each start, in one worker at a time, such as CREATE TABLE IF NOT EXISTS.
@@ -42,76 +38,46 @@ type Options struct {
 // the function returns for each record, in order within a partition. The worker returns nil when its context ends,
 // and under Config.UntilEnd when all workers have landed what the topic held at their start.
 func Sink[K, V any](opts Options, topic *processor.Topic[K, V], statements func(processor.Record[K, V]) ([]Statement, error)) func(context.Context, processor.Config) error {
+	convert := runner.Decoding(topic, func(r processor.Record[K, V]) ([]Statement, error) {
+		made, err := statements(r)
+		for _, s := range made {
+			err = cmp.Or(err, s.err)
+		}
+		return made, err
+	})
 	return func(ctx context.Context, config processor.Config) error {
-		s := &sink{config: config, name: cmp.Or(opts.Name, config.Job), topic: topics.Info{Name: topic.Name()}, convert: converter(topic, statements), warned: map[string]bool{}}
-		s.log = cmp.Or(config.Logger, slog.Default()).With("sink", s.name, "topic", topic.Name())
-		err := s.run(ctx, opts)
-		if err == nil || ctx.Err() != nil {
-			return nil
+		name := cmp.Or(opts.Name, config.Job)
+		if err := names.Check("sink", name); err != nil {
+			return fmt.Errorf("PostgreSQL sink of topic %s: %w", topic.Name(), err)
 		}
-		if _, connecting := errors.AsType[*pgconn.ConnectError](err); connecting {
-			err = errors.New(describe(err)) // It spans lines, and its cause would be explained as a broker's.
-		}
-		return fmt.Errorf("PostgreSQL sink %s: %w", s.name, conn.Explain(err))
+		return runner.Sink[[]Statement]{
+			Name: runner.Name("", name, "postgres", topic.Name()), Group: name + ":postgres:" + topic.Name(), Topic: topic.Name(),
+			NewConverter: func() runner.Converter[[]Statement] { return convert },
+			Open: func(env runner.Env) (runner.Destination[[]Statement], error) {
+				d, err := openDatabase(opts.URL, name, topic.Name(), env)
+				if err != nil {
+					return runner.Destination[[]Statement]{}, err
+				}
+				return d.destination(opts), nil
+			},
+		}.Run(ctx, config)
 	}
 }
 
-// sink is one worker.
-type sink struct {
-	config  processor.Config
-	name    string
-	topic   topics.Info // as of the start
-	convert func(partition int32, r *fetch.Record) ([]Statement, error)
-	log     *slog.Logger
+// database is one worker's connections.
+type database struct {
+	name, topic string
+	patience    time.Duration
+	log         *slog.Logger
+	pool        *pgxpool.Pool
 
-	pool    *pgxpool.Pool
-	turns   chan struct{} // one for each connection, so that no more batches than that are in memory
-	client  *kgo.Client
-	fetcher *fetch.Fetcher
-	ends    []int64 // by partition, under UntilEnd
-
-	hasTakenOver atomic.Bool // so the database was once in order
+	hasClaimed atomic.Bool // so the database was once in order
 
 	warnedMu sync.Mutex
 	warned   map[string]bool
 }
 
-func (s *sink) run(ctx context.Context, opts Options) error {
-	if err := names.Check("sink", s.name); err != nil {
-		return err
-	}
-	var err error
-	if s.pool, err = openPool(ctx, opts.URL); err != nil {
-		return err
-	}
-	defer s.pool.Close()
-	s.turns = make(chan struct{}, s.pool.Config().MaxConns)
-
-	connect, err := network.Patient(s.clientOptions())
-	if err != nil {
-		return err
-	}
-	// The fetcher needs a client of its own.
-	var clients [2]*kgo.Client
-	for i := range clients {
-		if clients[i], err = kgo.NewClient(connect...); err != nil {
-			return err
-		}
-		defer clients[i].Close()
-	}
-	s.client, s.fetcher = clients[0], fetch.New(clients[1], fetch.Options{})
-	defer s.fetcher.Close()
-
-	if err := persist(ctx, s.log, func(func()) error { return s.createTables(ctx, opts.Setup) }); err != nil {
-		return err
-	}
-	if err := persist(ctx, s.log, func(func()) error { return s.findTopic(ctx) }); err != nil {
-		return err
-	}
-	return s.share(ctx)
-}
-
-func openPool(ctx context.Context, url string) (*pgxpool.Pool, error) {
+func openDatabase(url, name, topic string, env runner.Env) (*database, error) {
 	settings, err := pgxpool.ParseConfig(url)
 	if err != nil {
 		return nil, errors.New("the database's URL or PG* variables cannot be parsed, or name a file that cannot be read") // The cause may quote a password.
@@ -122,43 +88,39 @@ func openPool(ctx context.Context, url string) (*pgxpool.Pool, error) {
 	// The sink's own statements rely on nothing that a session holds, since a pooler may swap it.
 	settings.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 	settings.ConnConfig.DescriptionCacheCapacity = max(settings.ConnConfig.DescriptionCacheCapacity, 16)
-	return pgxpool.NewWithConfig(ctx, settings)
+	d := &database{name: name, topic: topic, patience: env.Config.StuckAfter, log: env.Log, warned: map[string]bool{}}
+	d.pool, err = pgxpool.NewWithConfig(context.Background(), settings)
+	return d, err
+}
+
+func (d *database) destination(opts Options) runner.Destination[[]Statement] {
+	return runner.Destination[[]Statement]{
+		Prepare:  func(ctx context.Context) error { return d.judge(d.createTables(ctx, opts.Setup)) },
+		Describe: d.describe,
+		Close:    d.pool.Close,
+		Database: &runner.Database[[]Statement]{
+			Writers: int(d.pool.Config().MaxConns), LatestByKey: opts.LatestByKey, KeepsLetters: true,
+			Claim: func(ctx context.Context, p runner.Partition, first runner.Position) (runner.Position, error) {
+				at, err := d.claim(ctx, p, first)
+				return at, d.judge(err)
+			},
+			Write: func(ctx context.Context, b batch) error { return d.judge(d.write(ctx, b)) },
+			Peek:  d.peek,
+			HowToMove: func(p runner.Partition, offset int64) string {
+				return fmt.Sprintf("run `UPDATE lockstep_offsets SET next_offset = %d WHERE %s AND partition = %d`", offset, d.rowsOf(p), p.Index)
+			},
+			HowToForget: func(p runner.Partition) string { return "run `DELETE FROM lockstep_offsets WHERE " + d.rowsOf(p) + "`" },
+		},
+	}
 }
 
 // warnOnce logs that values do not land as they were given. It stays short however many statements there are.
-func (s *sink) warnOnce(what string) {
+func (d *database) warnOnce(what string) {
 	const remembered = 1000
-	s.warnedMu.Lock()
-	defer s.warnedMu.Unlock()
-	if !s.warned[what] && len(s.warned) < remembered {
-		s.warned[what] = true
-		s.log.Warn("values change as they land", "how", what)
+	d.warnedMu.Lock()
+	defer d.warnedMu.Unlock()
+	if !d.warned[what] && len(d.warned) < remembered {
+		d.warned[what] = true
+		d.log.Warn("values change as they land", "how", what)
 	}
-}
-
-func (s *sink) clientOptions() []kgo.Opt {
-	brokers := s.config.Brokers
-	if len(brokers) == 0 {
-		brokers = []string{conn.DefaultBroker}
-	}
-	return append([]kgo.Opt{
-		kgo.ClientID("lockstep"), kgo.SeedBrokers(brokers...), kgo.MetadataMinAge(100 * time.Millisecond), kgo.DisableClientMetrics(),
-	}, s.config.Kafka...)
-}
-
-func (s *sink) findTopic(ctx context.Context) error {
-	topic, err := topics.Await(ctx, s.client, s.topic.Name)
-	if errors.Is(err, topics.ErrMissing) {
-		return refuse("topic %s does not exist: create it, for example with `lockstep topics create %[1]s`", s.topic.Name)
-	} else if err != nil {
-		return err
-	}
-	if s.topic = topic; s.config.UntilEnd {
-		ends, err := topics.ConfirmedEnds(ctx, s.client, map[string]int32{topic.Name: topic.Partitions})
-		if err != nil {
-			return err
-		}
-		s.ends = ends[topic.Name]
-	}
-	return nil
 }

@@ -13,15 +13,16 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/uuid"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/lockstep-streams/lockstep/internal/fetch"
 	"github.com/lockstep-streams/lockstep/internal/testing/kafkatest"
 	"github.com/lockstep-streams/lockstep/internal/testing/pgtest"
 	"github.com/lockstep-streams/lockstep/internal/topics"
 	"github.com/lockstep-streams/lockstep/processor"
 	"github.com/lockstep-streams/lockstep/processor/codec"
+	"github.com/lockstep-streams/lockstep/sink/internal/runner"
 )
 
 type record = processor.Record[string, string]
@@ -83,6 +84,8 @@ func TestOnPostgreSQL(t *testing.T) {
 		"sessions that are read-only are replaced":     replacesReadOnlySessions,
 		"a pooler may swap sessions":                   worksBehindPgBouncer,
 		"values land exactly, or it is said":           landsValuesExactly,
+		"COPY lands values as INSERT does":             copiesValuesExactly,
+		"COPY is not used where it would differ":       copiesOnlyIntoPlainTables,
 		"a view's rows are upserted and deleted":       landsAView,
 		"a column may be widened under the sink":       followsAChangedColumn,
 	} {
@@ -90,7 +93,7 @@ func TestOnPostgreSQL(t *testing.T) {
 			t.Parallel()
 			c := kafkatest.Start(t)
 			r := &rig{Cluster: c, Database: server.Database(t), t: t, topic: c.Topic("in", 2), statements: insertValue}
-			r.config = processor.Config{Brokers: c.Brokers, Job: c.Name("job"), Logger: slog.New(slog.NewTextHandler(&r.log, nil))}
+			r.config = processor.Config{Brokers: c.Brokers, Job: c.Name("job"), StateDir: t.TempDir(), Logger: slog.New(slog.NewTextHandler(&r.log, nil))}
 			t.Cleanup(func() { _, _ = c.Admin.DeleteGroup(context.Background(), r.group()) })
 			test(r)
 		})
@@ -250,24 +253,27 @@ func retriesPassingFailures(r *rig) {
 	r.expect("a", "b", "c")
 }
 
-// rival runs the sink to its end as a worker that the group does not know, as one that has lost its membership would be.
-func (r *rig) rival(partition int32) error {
-	config := r.config
-	config.UntilEnd = true
-	s := &sink{config: config, name: config.Job, topic: topics.Info{Name: r.topic}, log: config.Logger, client: r.Client, turns: make(chan struct{}, 1)}
-	s.convert = converter(processor.NewTopic(r.topic, codec.String, codec.String), insertValue)
-	s.fetcher = fetch.New(r.NewClient(), fetch.Options{})
-	defer s.fetcher.Close()
+// rival lands a partition's first values as a worker that the group does not know, as one that has lost its membership would be.
+func (r *rig) rival(values ...string) error {
 	ctx := r.Context()
-	var err error
-	if s.pool, err = openPool(ctx, r.URL); err != nil {
+	topic, err := topics.Await(ctx, r.Client, r.topic)
+	if err != nil {
 		return err
 	}
-	defer s.pool.Close()
-	if err := s.findTopic(ctx); err != nil {
+	d, err := openDatabase(r.URL, r.config.Job, r.topic, runner.Env{Log: r.config.Logger})
+	if err != nil {
 		return err
 	}
-	return s.land(ctx, partition, func(int64) {})
+	defer d.pool.Close()
+	b := batch{Partition: runner.Partition{Topic: r.topic, Token: uuid.New()}, Next: int64(len(values))}
+	for _, value := range values {
+		statements, _ := insertValue(record{Value: value})
+		b.Items = append(b.Items, item{Value: statements})
+	}
+	if _, err := d.claim(ctx, b.Partition, runner.Position{TopicID: topic.ID}); err != nil {
+		return err
+	}
+	return d.write(ctx, b)
 }
 
 func fencesAStaleWriter(r *rig) {
@@ -280,7 +286,7 @@ func fencesAStaleWriter(r *rig) {
 	r.feed(0, "a", "b")
 	r.start()
 	kafkatest.Receive(r.t, "the first record", frozen)
-	err := r.rival(0)
+	err := r.rival("a", "b")
 	if close(thaw); err != nil {
 		r.t.Fatal(err)
 	}

@@ -1,12 +1,12 @@
 package postgres
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/lockstep-streams/lockstep/internal/termtext"
 )
 
 // version is that of the rows in lockstep_offsets.
@@ -36,25 +36,22 @@ var tables = []struct{ name, columns string }{
 		failed_at     timestamptz NOT NULL DEFAULT now()`},
 }
 
-// patience is how long the database may take: as long as a handler may.
-func (s *sink) patience() time.Duration { return cmp.Or(s.config.StuckAfter, time.Minute) }
-
 // transact runs one SQL transaction.
-func (s *sink) transact(ctx context.Context, body func(context.Context, pgx.Tx) error) error {
-	ctx, cancel := context.WithTimeout(ctx, s.patience())
-	defer cancel()
+func (d *database) transact(ctx context.Context, body func(pgx.Tx) error) error {
 	// None of the user's code runs inside it, so only a worker that is frozen or cut off idles there, holding its locks.
 	begin := pgx.TxOptions{BeginQuery: `BEGIN; SET LOCAL idle_in_transaction_session_timeout = '30s'`}
-	err := pgx.BeginTxFunc(ctx, s.pool, begin, func(tx pgx.Tx) error { return body(ctx, tx) })
+	err := pgx.BeginTxFunc(ctx, d.pool, begin, body)
 	if inState(err, readOnly) {
 		// After a failover, a session may stay read-only for good while new ones reach the primary.
-		s.pool.Reset()
+		d.pool.Reset()
 	}
 	return err
 }
 
-func (s *sink) createTables(ctx context.Context, setup string) error {
-	err := s.transact(ctx, func(ctx context.Context, tx pgx.Tx) error {
+func (d *database) createTables(ctx context.Context, setup string) error {
+	ctx, cancel := context.WithTimeout(ctx, d.patience)
+	defer cancel()
+	err := d.transact(ctx, func(tx pgx.Tx) error {
 		// Two CREATE TABLE IF NOT EXISTS at once can still collide. Other workers cannot start while this one holds the lock.
 		if _, err := tx.Exec(ctx, `SET LOCAL idle_in_transaction_session_timeout = '5s'; SELECT pg_advisory_xact_lock(hashtext('lockstep_offsets'))`); err != nil {
 			return err
@@ -77,4 +74,36 @@ func (s *sink) createTables(ctx context.Context, setup string) error {
 		return fmt.Errorf("preparing the database: %w", err)
 	}
 	return nil
+}
+
+// describe is for --plan.
+func (d *database) describe(ctx context.Context) (lines []string, err error) {
+	var (
+		place, user, schema string
+		isReadOnly          bool
+	)
+	const ask = `SELECT current_database() || ' on PostgreSQL ' || current_setting('server_version'), session_user::text,
+		coalesce(current_schema(), ''), current_setting('transaction_read_only')::boolean`
+	if err := d.pool.QueryRow(ctx, ask).Scan(&place, &user, &schema, &isReadOnly); err != nil {
+		return nil, d.judge(err)
+	}
+	lines = []string{termtext.Safe(fmt.Sprintf("database %s, as %s, in schema %s", place, user, schema))}
+	if isReadOnly {
+		lines = append(lines, "it is read-only, so the sink would wait")
+	}
+	for _, table := range tables {
+		var exists, mayCreate bool
+		const ask = `SELECT to_regclass($1) IS NOT NULL, coalesce(has_schema_privilege(current_schema(), 'CREATE'), false)`
+		switch err := d.pool.QueryRow(ctx, ask, table.name).Scan(&exists, &mayCreate); {
+		case err != nil:
+			return lines, d.judge(err)
+		case exists:
+			lines = append(lines, table.name+" exists")
+		case mayCreate:
+			lines = append(lines, table.name+" would be created")
+		default:
+			return lines, fmt.Errorf("%s does not exist, and the user may not create it: grant CREATE on its default schema", table.name)
+		}
+	}
+	return lines, nil
 }

@@ -2,123 +2,127 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/lockstep-streams/lockstep/internal/failure"
-	"github.com/lockstep-streams/lockstep/internal/termtext"
+	"github.com/lockstep-streams/lockstep/sink/internal/runner"
 )
 
 const insertLetter = `
 	INSERT INTO lockstep_dead_letters (sink, topic, partition, record_offset, timestamp_ms, key, value, header_keys, header_values, error)
 	VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`
 
-// write commits the items, and next as the offset. If a bad record stops the sink, those before it are committed.
-func (l *lease) write(ctx context.Context, items []item, next int64) error {
-	if !slices.ContainsFunc(items, func(it item) bool { return it.invalid != nil }) {
-		if suspect, err := l.writeTogether(ctx, items, next); !suspect {
-			return err
-		}
-	}
-	return l.writeSingly(ctx, items, next)
-}
+type (
+	batch = runner.Batch[[]Statement]
+	item  = runner.Item[[]Statement]
+)
 
-// writeTogether sends all statements in one round trip. If they fail, it reports whether a record may be the cause.
-func (l *lease) writeTogether(ctx context.Context, items []item, next int64) (suspect bool, err error) {
-	var statements []Statement
-	for _, it := range items {
-		statements = append(statements, it.statements...)
+// write commits a batch, or else finds all of its bad records.
+func (d *database) write(ctx context.Context, b batch) error {
+	if b.From == b.Next {
+		return d.verify(ctx, b)
 	}
-	err = l.transact(ctx, func(ctx context.Context, tx pgx.Tx) error {
-		err := l.move(ctx, tx, l.next, next)
-		if err == nil {
-			err = l.newPreparer(tx).execute(ctx, statements)
-			suspect = err != nil && ctx.Err() == nil && !inState(err, passingStates...)
-		}
+	suspect := false
+	err := d.writeWith(ctx, b, func(p *preparer) error {
+		err := p.execute(ctx, b.Items)
+		suspect = mayBeARecords(ctx, err)
 		return err
 	})
-	if err == nil {
-		l.next = next
+	if !suspect {
+		return err
 	}
-	return suspect, err
-}
-
-// writeSingly gives each record a savepoint, so that a bad one leaves nothing behind.
-func (l *lease) writeSingly(ctx context.Context, items []item, next int64) error {
-	var stop error
-	err := l.transact(ctx, func(ctx context.Context, tx pgx.Tx) error {
-		if err := l.move(ctx, tx, l.next, next); err != nil {
+	return d.writeWith(ctx, b, func(p *preparer) error {
+		bad, err := p.sift(ctx, b.Items)
+		if err != nil {
 			return err
 		}
-		p := l.newPreparer(tx)
-		for _, it := range items {
-			if err := it.try(ctx, p); err != nil {
-				return fmt.Errorf("%s: %w", l.place(it.record.Offset), err)
-			}
-			if it.invalid == nil {
-				continue
-			}
-			if !l.config.DeadLetterErrors && failure.KindOf(it.invalid) != failure.Rejected {
-				stop = refuse("%s: %s; mend the sink, or run it with --on-error dlq to set the record aside", l.place(it.record.Offset), describe(it.invalid))
-				from := next
-				next = it.record.Offset
-				return l.move(ctx, tx, from, next)
-			}
-			if err := l.deadLetter(ctx, tx, it); err != nil {
-				return err
-			}
-		}
-		return nil
+		return errors.Join(bad...)
 	})
-	if err != nil {
-		return err
-	}
-	l.next = next
-	return stop
 }
 
-// try executes an item's statements, or none. It notes a failure that is the record's fault, and returns any other.
-func (it *item) try(ctx context.Context, p *preparer) error {
-	if it.invalid != nil {
-		return nil
+// mayBeARecords reports whether a failure is worth tracing to a record.
+func mayBeARecords(ctx context.Context, err error) bool {
+	return err != nil && ctx.Err() == nil && !inState(err, passingStates...) && (inState(err, "") || isRecordsFault(err))
+}
+
+func (d *database) writeWith(ctx context.Context, b batch, execute func(*preparer) error) error {
+	return d.transact(ctx, func(tx pgx.Tx) error {
+		if err := d.move(ctx, tx, b); err != nil {
+			return err
+		}
+		if err := execute(d.newPreparer(tx)); err != nil {
+			return err
+		}
+		return d.keepLetters(ctx, tx, b)
+	})
+}
+
+// sift executes the items that are good, in order, and returns an error for each of the others. It halves what fails.
+func (p *preparer) sift(ctx context.Context, items []item) (bad []error, err error) {
+	if _, err := p.tx.Exec(ctx, "SAVEPOINT records"); err != nil {
+		return nil, err
 	}
-	if _, err := p.tx.Exec(ctx, "SAVEPOINT record"); err != nil {
-		return err
+	var failed error
+	if len(items) == 1 {
+		failed = p.executeAlone(ctx, items[0])
+	} else {
+		failed = p.execute(ctx, items)
 	}
-	end := "RELEASE record"
-	for _, s := range it.statements {
-		var err error
+	if failed == nil {
+		_, err = p.tx.Exec(ctx, "RELEASE records")
+		return nil, err
+	}
+	if !mayBeARecords(ctx, failed) {
+		return nil, failed
+	}
+	if _, err := p.tx.Exec(ctx, "ROLLBACK TO records; RELEASE records"); err != nil {
+		return nil, err
+	}
+	switch {
+	case len(items) == 1 && isRecordsFault(failed):
+		return []error{&runner.BadRecordError{Offset: items[0].Offset, Err: failed}}, nil
+	case len(items) == 1:
+		return nil, fmt.Errorf("record at offset %d: %w", items[0].Offset, failed)
+	}
+	half := len(items) / 2
+	if bad, err = p.sift(ctx, items[:half]); err != nil {
+		return nil, err
+	}
+	more, err := p.sift(ctx, items[half:])
+	return append(bad, more...), err
+}
+
+// executeAlone gives each of an item's statements a round trip of its own.
+func (p *preparer) executeAlone(ctx context.Context, it item) (err error) {
+	for _, s := range it.Value {
 		if len(s.args) == 0 {
-			_, err = p.tx.Exec(ctx, s.sql) // It may hold several commands, which a batch does not take.
+			_, err = p.tx.Exec(ctx, s.sql) // It may hold several commands, which a pipeline does not take.
 		} else {
-			err = p.execute(ctx, []Statement{s})
+			err = p.pipeline(ctx, []Statement{s})
 		}
-		if err == nil {
-			continue
-		}
-		if !isRecordsFault(err) {
+		if err != nil {
 			return err
 		}
-		it.invalid, end = err, "ROLLBACK TO record; RELEASE record"
-		break
-	}
-	_, err := p.tx.Exec(ctx, end)
-	return err
-}
-
-func (l *lease) deadLetter(ctx context.Context, tx pgx.Tx, it item) error {
-	r := it.record
-	var keys, values [][]byte
-	for _, h := range r.Headers() {
-		keys, values = append(keys, []byte(h.Key)), append(values, h.Value)
-	}
-	if _, err := tx.Exec(ctx, insertLetter, l.name, l.topic.Name, l.partition, r.Offset, r.Timestamp, r.Key, r.Value, keys, values, describe(it.invalid)); err != nil {
-		return fmt.Errorf("setting aside the %s: %w", l.place(r.Offset), err)
 	}
 	return nil
 }
 
-// describe makes an error, which may quote a record, into one short line that a text column takes.
-func describe(err error) string { return termtext.Safe(fmt.Sprintf("%.2000s", err.Error())) }
+func (d *database) keepLetters(ctx context.Context, tx pgx.Tx, b batch) error {
+	var inserts pgx.Batch
+	for _, l := range b.SetAside {
+		var keys, values [][]byte
+		for _, h := range l.Headers() {
+			keys, values = append(keys, []byte(h.Key)), append(values, h.Value)
+		}
+		inserts.Queue(insertLetter, d.name, d.topic, b.Index, l.Offset, l.Timestamp, l.Key, l.Value, keys, values, l.Error)
+	}
+	if inserts.Len() == 0 {
+		return nil
+	}
+	if err := tx.SendBatch(ctx, &inserts).Close(); err != nil {
+		return fmt.Errorf("writing to lockstep_dead_letters: %w", err)
+	}
+	return nil
+}
