@@ -96,7 +96,13 @@ func (s *Stream[K, V]) keepInTurn(index int, steps []int) {
 		if !tx.call.Ahead() {
 			return next(ctx, tx, r)
 		}
-		tx.call.Later(func(ctx context.Context, c *task.Call) error { return next(ctx, &Tx{c}, r) })
+		tx.call.Later(func(ctx context.Context, c *task.Call) error {
+			if c.Sampled() {
+				previous := c.EnterStep(s.nextSteps[index])
+				defer c.EnterStep(previous)
+			}
+			return next(ctx, &Tx{c}, r)
+		})
 		return nil
 	}
 }

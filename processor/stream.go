@@ -16,12 +16,17 @@ type Stream[K, V any] struct {
 	keys   codec.Codec[K]
 	source *source[K, V] // if the stream reads a topic or a re-key
 	next   []func(context.Context, *Tx, Record[K, V]) error
+	// nextSteps holds, for each of next, the step that its time counts for.
+	nextSteps []int
 
 	late    *Stream[K, V]       // if its step can find a record late
 	history func(time.Duration) // if its step keeps one
 }
 
 func (s *Stream[K, V]) push(ctx context.Context, tx *Tx, r Record[K, V]) error {
+	if tx.call.Sampled() {
+		return s.pushTimed(ctx, tx, r)
+	}
 	for _, next := range s.next {
 		if err := next(ctx, tx, r); err != nil {
 			return err
@@ -30,11 +35,25 @@ func (s *Stream[K, V]) push(ctx context.Context, tx *Tx, r Record[K, V]) error {
 	return nil
 }
 
+func (s *Stream[K, V]) pushTimed(ctx context.Context, tx *Tx, r Record[K, V]) (err error) {
+	for i := 0; i < len(s.next) && err == nil; i++ {
+		previous := tx.call.EnterStep(s.nextSteps[i])
+		err = s.next[i](ctx, tx, r)
+		tx.call.EnterStep(previous)
+	}
+	return err
+}
+
 // feed has next take the stream's records. If it could run ahead of their turn, it names the steps that it makes.
+// Its step must have been declared.
 func (s *Stream[K, V]) feed(next func(context.Context, *Tx, Record[K, V]) error, steps ...int) {
 	index := len(s.next)
 	s.in.job.Last(func() { s.keepInTurn(index, steps) })
-	s.next = append(s.next, next)
+	step := s.in.job.LastAfter(s.step)
+	if len(steps) > 0 {
+		step = steps[0]
+	}
+	s.next, s.nextSteps = append(s.next, next), append(s.nextSteps, step)
 	s.in.spec.MaxTrail = max(s.in.spec.MaxTrail, s.trails)
 }
 

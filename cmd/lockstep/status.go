@@ -22,25 +22,38 @@ const statusPatience = 20 * time.Second
 
 func init() { commands = append(commands, statusCommand) }
 
+// jobStatus is what the command finds out.
+type jobStatus struct {
+	status.Job
+	Hot status.HotKeys `json:"hot"`
+}
+
 func statusCommand() *cobra.Command {
-	var address string
+	var address, tokenFile string
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "status JOB",
-		Short: "Show a running job's workers, tasks, lag and rounds",
+		Short: "Show a running job's workers, tasks, lag, busy steps, hot keys and rounds",
 		Long: "Show what the status page shows. The brokers know each worker's HTTP address, and each is asked.\n" +
 			"With --address, one worker is asked for the whole job and the brokers are not.",
 		Args: cobra.ExactArgs(1),
 	}
 	settings := connection(cmd)
 	cmd.Flags().StringVar(&address, "address", "", "the `host:port` of one worker's HTTP port")
+	cmd.Flags().StringVar(&tokenFile, "query-token-file", "", "a `file` with the workers' query token, which they want before they show hot keys")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		var job status.Job
+		var token string
+		if tokenFile != "" {
+			if token, err = conn.ReadSecret(tokenFile); err != nil {
+				return fmt.Errorf("--query-token-file: %w", err)
+			}
+		}
+		var job jobStatus
 		if address != "" {
-			job, err = statusFromWorker(cmd.Context(), address, args[0])
-		} else {
-			job, err = statusFromGroup(cmd.Context(), settings, args[0])
+			job, err = statusFromWorker(cmd.Context(), address, args[0], token)
+		} else if job.Job, err = statusFromGroup(cmd.Context(), settings, args[0]); err == nil {
+			job.Hot = status.GatherKeys(cmd.Context(), status.NewClient(), job.Name, token, job.Workers)
 		}
 		switch {
 		case err != nil:
@@ -48,24 +61,25 @@ func statusCommand() *cobra.Command {
 		case asJSON:
 			return json.NewEncoder(cmd.OutOrStdout()).Encode(job)
 		}
-		return printStatus(cmd.OutOrStdout(), job)
+		return printStatus(cmd.OutOrStdout(), job.Job, job.Hot)
 	}
 	return cmd
 }
 
-func statusFromWorker(ctx context.Context, address, name string) (status.Job, error) {
+func statusFromWorker(ctx context.Context, address, name, token string) (job jobStatus, err error) {
 	if parsed, err := url.Parse(address); err == nil && strings.HasPrefix(address, "http://") {
 		address = parsed.Host
 	}
 	ctx, cancel := context.WithTimeout(ctx, statusPatience)
 	defer cancel()
-	job, err := status.Fetch(ctx, status.NewClient(), address)
+	job.Job, err = status.Fetch(ctx, status.NewClient(), address)
 	if err != nil {
 		return job, fmt.Errorf("ask the worker at %s: %w", address, err)
 	}
 	if job.Name != name {
 		return job, fmt.Errorf("the worker at %s runs job %q, not %q", address, job.Name, name)
 	}
+	job.Hot = status.FetchKeys(ctx, status.NewClient(), address, name, token)
 	return job, nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"sync"
 	"text/tabwriter"
 	"time"
 
@@ -28,7 +29,15 @@ func (s statusSheet) row(cells ...string) {
 	fmt.Fprintln(s, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
 }
 
-func printStatus(out io.Writer, job status.Job) error {
+// once returns a function that starts a table the first time that it is called.
+func (s statusSheet) once(headings ...string) func() {
+	return sync.OnceFunc(func() {
+		s.row()
+		s.row(headings...)
+	})
+}
+
+func printStatus(out io.Writer, job status.Job, hot status.HotKeys) error {
 	s := statusSheet{tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)}
 	s.row(statusHeadline(job))
 	s.row()
@@ -41,12 +50,15 @@ func printStatus(out io.Writer, job status.Job) error {
 		s.row(w.Instance, w.Address, "-", "-", "-", "-", "-", "-", "unreachable: "+w.Error)
 	}
 	s.row()
-	s.row("TASK", "WORKER", "STANDBYS", "LAG", "STATE")
+	s.row("TASK", "WORKER", "STANDBYS", "BUSY", "MOSTLY IN", "LAG", "STATE")
 	for _, stage := range job.Stages {
 		for _, t := range stage.Tasks {
-			s.row(fmt.Sprintf("%s/%d", t.Stage, t.Partition), cmp.Or(t.Instance, "-"), statusStandbys(t), humanize.Comma(t.Lag), statusState(t.Task))
+			busy, step := statusBusy(t.Task)
+			s.row(fmt.Sprintf("%s/%d", t.Stage, t.Partition), cmp.Or(t.Instance, "-"), statusStandbys(t), busy, step, humanize.Comma(t.Lag), statusState(t.Task))
 		}
 	}
+	printStepTimes(s, job)
+	printHotKeys(s, job, hot)
 	s.row()
 	s.row("ROUND", "AT", "WORKERS", "TOOK", "CAUSE")
 	for _, r := range job.Rounds[:min(len(job.Rounds), statusRounds)] {

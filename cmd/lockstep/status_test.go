@@ -33,7 +33,7 @@ func TestStatusFindsTheWorkersAndPrintsTheirTextAsText(t *testing.T) {
 			}
 		})
 	}
-	want := regexp.MustCompile(`(?s)2 of 2 tasks running, lag 1\n.*first +(\S+) +1 +1 .*second .*main/0 +\w+ +\w+ +1 +running, event time \S+, has waited .*down\\x1b\[2J\\n\\tnext\n.*join`)
+	want := regexp.MustCompile(`(?s)2 of 2 tasks running, lag 1\n.*first +(\S+) +1 +1 .*second .*main/0 +\w+ +\w+ +\d+% [^\n]* 1 +running, event time \S+, has waited .*down\\x1b\[2J\\n\\tnext\n.*join`)
 	shown := func(flags ...string) (match []string) {
 		kafkatest.Eventually(t, kafkatest.Timeout, func() error {
 			got := invoke(t.Context(), nil, append([]string{"status", job}, flags...)...)

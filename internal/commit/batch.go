@@ -52,6 +52,7 @@ func (c *Committer) seal(e *Epoch, now time.Time) (b batch) {
 			t.charged.Add(-int64(p.work.Charged))
 		}
 		if lost {
+			p.work.DropSpans()
 			p.work, p.atEnd = nil, false
 		}
 		if p.work != nil || p.leave || p.atEnd && !t.Done() {
@@ -87,6 +88,17 @@ func (b batch) stages() (stages []string) {
 	return stages
 }
 
+// works lists the work that is to be committed.
+func (b batch) works() []*task.Work {
+	works := make([]*task.Work, 0, len(b.parts))
+	for _, p := range b.parts {
+		if p.commits() {
+			works = append(works, p.work)
+		}
+	}
+	return works
+}
+
 func (c *Committer) commit(e *Epoch, b batch) error {
 	began := time.Now()
 	c.mayBeOpen = true
@@ -97,6 +109,7 @@ func (c *Committer) commit(e *Epoch, b batch) error {
 	took := time.Since(began)
 	c.holdup.end(err)
 	c.config.OnOutcome(outcome, took)
+	task.EndSpans(task.TracedCommit{Began: began, Outcome: string(outcome), Err: err, Records: len(c.records)}, b.works()...)
 	if err != nil {
 		c.config.Log.Warn("a commit did not succeed; taking the tasks over again", "outcome", outcome, "error", err)
 		return err

@@ -179,6 +179,9 @@ func (c *Committer) serve(e *Epoch) error {
 		// A client fails a record for a partition that it has not heard of, so topics that grew need a new one.
 		if c.topicsVersion != c.config.TopicsVersion() {
 			if err := c.renewProducer(e.ctx); err != nil {
+				for _, work := range b.works() {
+					work.DropSpans()
+				}
 				return err
 			}
 		}

@@ -19,6 +19,7 @@ type Plan struct {
 	Retired     []string // the input topics and tables that this release drops on purpose
 	Final       bool     // the ends of the inputs are the end of event time
 	Steps       []Step   // the graph, for people
+	Tracer      Code     // nil unless the job's calls are traced
 }
 
 // Code is the typed half of an input or a queue. The graph only carries it: package task says what it is, and runs it.

@@ -58,6 +58,7 @@ func (a *API) routes() http.Handler {
 	}
 	if a.Answer != nil {
 		mux.HandleFunc("POST "+queryapi.Path, a.serveQuery)
+		mux.HandleFunc("GET "+status.KeysPath, a.serveKeys)
 	}
 	return mux
 }
@@ -68,7 +69,7 @@ func (a *API) serveJob(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func writeJSON[T status.Worker | *status.Job | queryapi.Page](w http.ResponseWriter, value T) {
+func writeJSON[T status.Worker | *status.Job | status.HotKeys | queryapi.Page](w http.ResponseWriter, value T) {
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(value)
 }

@@ -53,6 +53,7 @@ func (m *Monitor) tasks(worker *Snapshot, now time.Time) []status.Task {
 	for _, t := range worker.tasks() {
 		account := m.withLag(t, now)
 		account.StalledSeconds = m.progress[t.id()].stalled.Seconds()
+		account.Busy, account.Steps = m.busyTime(t)
 		tasks = append(tasks, account)
 	}
 	return tasks

@@ -20,6 +20,8 @@ var stageGauges = []struct {
 		func(most float64, t status.Task) float64 { return max(most, t.LagSeconds) }},
 	{"stalled_seconds", "Longest time for which a task has had work and made no progress.",
 		func(most float64, t status.Task) float64 { return max(most, t.StalledSeconds) }},
+	{"busiest_task_ratio", "Share of the recent past in which the busiest task worked.",
+		func(most float64, t status.Task) float64 { return max(most, t.Busy) }},
 	{"restore_lag_records", "Changelog offsets that tasks must read before they can run.",
 		func(sum float64, t status.Task) float64 {
 			return sum + onlyIf(t.State != status.Standby, float64(t.RestoreLag))

@@ -47,7 +47,7 @@ func NewMetrics(monitor *Monitor, users prometheus.Registerer) (*Metrics, error)
 	m.declare()
 	hook, kafka := kafkaMetrics(m.job)
 	m.KafkaHook = hook
-	m.all = append(append(m.all, kafka...), newGauges(m.monitor, m.job), m.calls)
+	m.all = append(append(m.all, kafka...), newGauges(m.monitor, m.job), m.calls, monitor.stepSeconds)
 
 	m.registry.MustRegister(m, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	if users != nil {

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/lockstep-streams/lockstep/coordinator"
@@ -38,6 +39,8 @@ type Monitor struct {
 	in, out, dead          atomic.Uint64
 	committed, uncommitted atomic.Uint64
 
+	stepSeconds *prometheus.CounterVec
+
 	ends     atomic.Pointer[kadm.ListedOffsets]
 	verdict  atomic.Pointer[healthVerdict]
 	wasReady atomic.Bool
@@ -58,7 +61,7 @@ type taskProgress struct {
 
 // NewMonitor returns one that has not looked yet.
 func NewMonitor(config Config) *Monitor {
-	m := &Monitor{config: config, started: time.Now()}
+	m := &Monitor{config: config, started: time.Now(), stepSeconds: newStepSeconds(config)}
 	m.ends.Store(new(kadm.ListedOffsets))
 	m.verdict.Store(&healthVerdict{at: m.started})
 	return m
@@ -119,6 +122,7 @@ func (m *Monitor) watch(now time.Time, passed time.Duration) (lag int64) {
 		}
 	}
 	for _, t := range worker.tasks() {
+		m.rollMeter(t)
 		at, owned := progress[t.id()]
 		if !owned {
 			continue

@@ -16,12 +16,13 @@ type Overview struct {
 	peers   *http.Client
 	history bool
 	latest  *loop.Shared[*status.Job]
+	keys    *loop.Shared[status.HotKeys]
 	listed  []status.Member // the group as the brokers last listed it; touched only while gathering
 }
 
 // NewOverview asks peers through the given client, with or without their history.
 func NewOverview(monitor *Monitor, peers *http.Client, history bool) *Overview {
-	return &Overview{monitor: monitor, peers: peers, history: history, latest: loop.NewShared[*status.Job]()}
+	return &Overview{monitor: monitor, peers: peers, history: history, latest: loop.NewShared[*status.Job](), keys: loop.NewShared[status.HotKeys]()}
 }
 
 // Job returns a view that was gathered after the given time. It must not be changed.
@@ -32,6 +33,19 @@ func (o *Overview) Job(ctx context.Context, after time.Time) (*status.Job, error
 		workers, unreachable := status.Gather(ctx, o.peers, o.monitor.config.Job, o.others(ctx), o.history)
 		job := status.Combine(o.monitor.config.Job, slices.Insert(workers, 0, o.monitor.Account(o.history)), unreachable)
 		return &job, nil
+	})
+}
+
+// HotKeys returns the whole job's, as gathered after the given time. Peers are shown the token, which must always be the same.
+func (o *Overview) HotKeys(ctx context.Context, after time.Time, token string) (status.HotKeys, error) {
+	return o.keys.Get(ctx, after, func() (status.HotKeys, error) {
+		ctx, config := context.WithoutCancel(ctx), o.monitor.config
+		job, err := o.Job(ctx, after)
+		if err != nil {
+			return status.HotKeys{}, err
+		}
+		peers := slices.DeleteFunc(slices.Clone(job.Workers), func(w status.JobWorker) bool { return w.Instance == config.Instance })
+		return status.JoinKeys(o.monitor.HotKeys(), status.GatherKeys(ctx, o.peers, config.Job, token, peers)), nil
 	})
 }
 

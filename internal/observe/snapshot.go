@@ -4,6 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lockstep-streams/lockstep/coordinator"
+	"github.com/lockstep-streams/lockstep/internal/diagnosis"
 	"github.com/lockstep-streams/lockstep/internal/fetch"
 	"github.com/lockstep-streams/lockstep/internal/layout"
 	"github.com/lockstep-streams/lockstep/internal/status"
@@ -37,6 +38,7 @@ type Running struct {
 	Saved     int64 // its copy's position in the changelog
 	Saving    bool  // a checkpoint is waiting for the disk
 	DiskBytes func(table string) (uint64, error)
+	Meter     *diagnosis.Meter // may be nil
 }
 
 // Input is how far a task is with one input.

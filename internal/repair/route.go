@@ -156,7 +156,7 @@ func (r *router) original(ctx context.Context, d *DeadLetter) (record *kgo.Recor
 		// In a re-created topic, that offset holds some other record.
 		if found.Timestamp == l.Timestamp {
 			record = &kgo.Record{Key: bytes.Clone(found.Key), Value: bytes.Clone(found.Value), Headers: fetch.ReadHeaders(bytes.Clone(found.RawHeaders))}
-			if d.rekeyed {
+			if l.Origin.Topic != "" {
 				record.Headers, _ = deadletter.CutOrigin(record.Headers) // The letter has it.
 			}
 		}

@@ -80,7 +80,7 @@ func ask(ctx context.Context, client *http.Client, job string, m Member, history
 	if history {
 		target.RawQuery = "history"
 	}
-	switch err := get(ctx, client, target, maxAccountBytes, &w); {
+	switch err := get(ctx, client, target, "", maxAccountBytes, &w); {
 	case err != nil:
 		return w, err
 	case w.Job != job || w.Instance != m.Instance:
@@ -93,14 +93,22 @@ func ask(ctx context.Context, client *http.Client, job string, m Member, history
 
 // Fetch asks the worker at an address for the whole job.
 func Fetch(ctx context.Context, client *http.Client, address string) (j Job, err error) {
-	err = get(ctx, client, url.URL{Scheme: "http", Host: address, Path: "/status/job"}, 8*maxAccountBytes, &j)
+	err = get(ctx, client, url.URL{Scheme: "http", Host: address, Path: "/status/job"}, "", 8*maxAccountBytes, &j)
 	return j, err
 }
 
-func get[T Worker | Job](ctx context.Context, client *http.Client, target url.URL, limit int64, into *T) error {
+// statusError is an answer other than 200.
+type statusError int
+
+func (e statusError) Error() string { return fmt.Sprintf("it answered with status %d", int(e)) }
+
+func get[T Worker | Job | HotKeys](ctx context.Context, client *http.Client, target url.URL, token string, limit int64, into *T) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
 		return err
+	}
+	if token != "" {
+		req.Header.Set("Authorization", "Bearer "+token)
 	}
 	resp, err := client.Do(req)
 	if failure, ok := errors.AsType[*url.Error](err); ok && failure.Timeout() {
@@ -110,7 +118,7 @@ func get[T Worker | Job](ctx context.Context, client *http.Client, target url.UR
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
-		return fmt.Errorf("it answered with status %d", resp.StatusCode)
+		return statusError(resp.StatusCode)
 	}
 	if err := json.NewDecoder(http.MaxBytesReader(nil, resp.Body, limit)).Decode(into); err != nil {
 		return fmt.Errorf("its answer cannot be read: %w", err)

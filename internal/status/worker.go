@@ -59,6 +59,16 @@ type Task struct {
 	RestoreSeconds float64 `json:"restore_seconds"`
 
 	Calls []Calls `json:"calls,omitempty"`
+
+	// Busy is the share of about the last ten seconds in which it worked, and Steps how that is divided, the largest first.
+	Busy  float64    `json:"busy"`
+	Steps []StepTime `json:"steps,omitempty"`
+}
+
+// StepTime is the share of the recent past that a task spent in one step, without the steps that follow it.
+type StepTime struct {
+	Step  string  `json:"step"`
+	Share float64 `json:"share"`
 }
 
 // Calls are those of one MapAsync or effect, since the task was taken over.

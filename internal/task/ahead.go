@@ -42,6 +42,7 @@ type aheadRecord struct {
 	actions    actions
 	unfinished int // requests
 	err        error
+	span       Span // if it is traced, until its turn
 }
 
 // action is one thing to do in a record's turn. One of its fields is set.
@@ -172,6 +173,9 @@ func (t *Task) beginAhead(ctx context.Context, r *aheadRecord) {
 	in.record, in.decoded = &r.record, decoded{stamp: Stamp{Never, Never}}
 	in.invalid = s.ahead.invoke(func() error { return t.load(in) })
 	r.begun, r.decoded = true, in.decoded
+	if t.tracer != nil && in.envelope.kind != envelopeWatermark {
+		t.traceAhead(r)
+	}
 	if in.invalid != nil {
 		t.failAhead(r, in.invalid)
 	} else if in.envelope.kind != envelopeWatermark {
@@ -200,6 +204,10 @@ func (t *Task) runAhead(ctx context.Context, r *aheadRecord, list *actions, step
 	c.begin(ctx, r.decoded.stamp)
 	c.setSource(&r.decoded)
 	c.pass = aheadPass{record: r, actions: list}
+	c.span = r.span
+	if r.span != nil {
+		ctx = r.span.Into(ctx)
+	}
 	err := c.invoke(func() error { return steps(ctx) })
 	c.keepOutputs()
 	requests := c.pass.requests
@@ -295,7 +303,7 @@ func (c *Call) Later(run func(context.Context, *Call) error) { c.addAction(actio
 // The call must run ahead.
 func (c *Call) Read(step *graph.Slow, key []byte, request Request) {
 	r := c.pass.record
-	p := &pending{Request: request, bytes: request.Size(), record: r, then: new(actions)}
+	p := &pending{Request: request, bytes: request.Size(), record: r, then: new(actions), cause: c.cause()}
 	c.addAction(action{then: p.then})
 	r.charge(requestBytes + p.bytes + len(key))
 	it := &item{Value: p, Order: r.order, Key: string(key), HasKey: key != nil}

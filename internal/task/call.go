@@ -29,6 +29,7 @@ type Call struct {
 	forResult bool // it takes the result of an effect
 	counts    Counts
 	pass      aheadPass
+	span      Span // nil unless it is traced; it outlasts an undo, since a dead letter may follow
 
 	source                 *graph.Input // of the record at hand
 	sourceKey, sourceValue []byte
@@ -286,12 +287,24 @@ func (c *Call) send(name string, r *Output) bool {
 	}
 	err := c.address(topic, r)
 	if err == nil {
-		err = c.out.add(topic, r)
+		err = c.addOutput(topic, r)
 	}
 	if err != nil {
 		c.Fail(fmt.Errorf("emitting a record: %w", err))
 	}
 	return err == nil
+}
+
+// addOutput adds a record with the call's trace, unless that alone would make it too large.
+func (c *Call) addOutput(topic *Topic, r *Output) error {
+	if c.span != nil {
+		traced := *r
+		traced.Headers = c.span.Carry(r.Headers)
+		if c.out.add(topic, &traced) == nil {
+			return nil
+		}
+	}
+	return c.out.add(topic, r)
 }
 
 // address chooses the record's partition, and refuses what the broker would refuse: there it would fail the

@@ -25,7 +25,7 @@ func (t *Task) look() {
 		t.stride = max(t.stride/2, 1)
 	}
 	t.now, t.untilLook = now, t.stride
-	t.sendsOrigins = len(t.stage.Rekeys) > 0 && (t.env.OlderWorkers == nil || !t.env.OlderWorkers())
+	t.groupKnown = false
 	// Tables come first, since the others' time waits for them.
 	for _, in := range t.lookups {
 		t.observe(in)

@@ -9,6 +9,8 @@
 // Slow calls run beside the task and touch none of its state. Their results come back as ordinary calls: ahead.go
 // explains reads, and outbox.go effects.
 //
+// A few calls are timed (sample.go), and a job may have all of them traced (trace.go).
+//
 // Step, SetEnd, Done, Wait, Drained and Trim belong to one goroutine. Seal, Committed, Halt and the methods that say so
 // may be called by others.
 //

@@ -62,7 +62,7 @@ func (c *Call) Request(step *graph.Slow, key, value []byte) {
 	// would then take a new request for a repeat. Nothing outside sees the id before it has committed.
 	id, err := uuid.NewRandomFromReader(c.task.env.Slow.Random)
 	c.check(err)
-	c.task.slow.steps[step.Index].effect.add(c, id, key, value)
+	c.task.slow.steps[step.Index].effect.add(c, key, StoredRequest{ID: id, Value: value, Cause: c.cause()})
 }
 
 // acceptRequests makes the requests of the call that is ending part of the finished work.
@@ -117,12 +117,12 @@ func (t *Task) loadRequests(ctx context.Context, e *effect) error {
 	count, stopped := 0, false
 	load := func(ticket, key []byte) bool {
 		at := place{ReadTime(ticket), bytes.Clone(key)}
-		id, value := e.first(c, at.key)
-		request := e.Code.(OpenRequest)(c, id.String(), at.key, bytes.Clone(value))
+		stored := e.first(c, at.key)
+		request := e.Code.(OpenRequest)(c, stored.ID.String(), at.key, bytes.Clone(stored.Value))
 		if c.Failed() {
 			return false
 		}
-		p := &pending{Request: request, bytes: request.Size(), stored: at}
+		p := &pending{Request: request, bytes: request.Size(), stored: at, cause: stored.Cause}
 		e.step.pool.Add(&item{Value: p, Order: uint64(at.ticket)}, t.now)
 		e.loaded = at.ticket + 1
 		e.bytes += requestBytes + p.bytes
@@ -154,7 +154,10 @@ func (t *Task) handleResult(ctx context.Context, e *effect) error {
 	ctx = calls.AfterFailures(ctx, e.failures)
 	c.begin(ctx, ResultAt(c.Watermark()))
 	c.forResult = true
-	err := c.invoke(func() error {
+	if t.tracer != nil {
+		ctx = t.traceResult(ctx, e, p)
+	}
+	err := t.invokeFor(e.Requests, func() error {
 		e.remove(c, p.stored)
 		return p.Finish(ctx, c, it.Err)
 	})
@@ -179,9 +182,9 @@ func (t *Task) failResult(ctx context.Context, e *effect, p *pending, cause erro
 		return false, err
 	}
 	err = c.invoke(func() error {
-		id, value := e.first(c, key)
+		request := e.first(c, key)
 		letter := deadletter.Letter{Timer: e.step.Name, Timestamp: t.now.UnixMilli()}
-		err := t.deadLetter(letter, &Output{Key: key, Value: value}, fmt.Errorf("request %s: %w", id, cause))
+		err := t.deadLetter(letter, &Output{Key: key, Value: request.Value, Headers: request.Cause}, fmt.Errorf("request %s: %w", request.ID, cause))
 		e.remove(c, p.stored)
 		return err
 	})

@@ -152,8 +152,8 @@ func (t *Task) load(in *input) error {
 		m.Time = Never
 	}
 	if source.Rekey {
-		if rest, origin := deadletter.CutOrigin(m.Headers); origin != nil {
-			m.Headers, in.origin = rest, origin
+		if in.origin == nil { // A letter that names the origin has lost the header.
+			m.Headers, in.origin = deadletter.CutOrigin(m.Headers)
 		}
 		e, err := parseEnvelope(m.Value)
 		if err != nil {
@@ -168,7 +168,7 @@ func (t *Task) load(in *input) error {
 		}
 		m.Value, m.Time = e.value, e.time
 	}
-	at, err := in.reader.Load(m)
+	at, err := t.decode(in)
 	if err == nil && !source.Rekey {
 		err = t.checkTime(source, at)
 	}
@@ -239,11 +239,14 @@ func (t *Task) handle(ctx context.Context, in *input) error {
 	t.call.begin(ctx, t.stampOf(in))
 	t.call.setSource(&in.decoded)
 	t.call.redriven = in.Input == nil
+	if t.tracer != nil {
+		ctx = t.traceHead(ctx, in)
+	}
 	err := in.invalid
-	if err == nil && in.ahead != nil {
-		err = t.call.invoke(func() error { return in.ahead.head().deliver(ctx, &t.call) })
+	if err == nil && t.meter.Sampling() {
+		err = t.deliverTimed(ctx, in)
 	} else if err == nil {
-		err = t.call.invoke(func() error { return in.reader.Deliver(ctx) })
+		err = in.deliver(ctx, &t.call)
 	}
 	if err != nil {
 		setAside, stop := t.failHead(ctx, in, err)
@@ -254,6 +257,14 @@ func (t *Task) handle(ctx context.Context, in *input) error {
 	t.call.counts.In++
 	t.passHead(in)
 	return nil
+}
+
+// deliver runs the steps that follow the input, or what is left of them if it is read ahead.
+func (in *input) deliver(ctx context.Context, c *Call) error {
+	if in.ahead != nil {
+		return c.invoke(func() error { return in.ahead.head().deliver(ctx, c) })
+	}
+	return c.invoke(func() error { return in.reader.Deliver(ctx) })
 }
 
 // passHead finishes the call, and moves the input past its head.
@@ -299,7 +310,7 @@ func (t *Task) deadLetterHead(in *input, cause error) error {
 	} else if err := t.noteSetAside(in); err != nil {
 		return err
 	}
-	if in.source.Rekey {
+	if in.source.Rekey && letter.Origin.Topic == "" {
 		original.Headers, _ = deadletter.CutOrigin(original.Headers)
 		letter.Origin = deadletter.ParseOrigin(in.origin)
 	}

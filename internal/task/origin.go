@@ -23,11 +23,20 @@ func cutLoneOrigin(r *fetch.Record) (origin []byte, found bool) {
 	return in.VarintBytes(), true
 }
 
+// sendsOrigins asks about the group again after each look at the clocks, and after each rest,
+// in which an older worker may have joined.
+func (t *Task) sendsOrigins() bool {
+	if !t.groupKnown {
+		t.groupKnown, t.olderWorkers = true, t.env.OlderWorkers != nil && t.env.OlderWorkers()
+	}
+	return !t.olderWorkers
+}
+
 // originFor returns the encoded origin for a record that the call re-keys, or nil. A result of time has none, and a
 // view's change needs none, since it is never set aside. The bytes are valid until the next use.
 func (c *Call) originFor(to *graph.Input) []byte {
 	switch {
-	case !c.task.sendsOrigins || c.source == nil || to.FromView:
+	case c.source == nil || to.FromView || !c.task.sendsOrigins():
 		return nil
 	case c.source.Rekey:
 		return c.sourceOrigin

@@ -1,18 +1,22 @@
 package task
 
 import (
+	"bytes"
 	"encoding/binary"
+	"slices"
 
 	"github.com/google/uuid"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lockstep-streams/lockstep/internal/failure"
+	"github.com/lockstep-streams/lockstep/internal/fetch"
 	"github.com/lockstep-streams/lockstep/internal/graph"
 	"github.com/lockstep-streams/lockstep/state"
 )
 
 // An effect's requests lie in four tables. Numbers are stored as times are, so that they sort.
 //
-//	Requests  key, number -> the request's id, and its value
+//	Requests  key, number -> a [StoredRequest]
 //	Keys      key         -> the number of its first request, and the one after its last
 //	Ready     ticket      -> a key whose first request is next
 //	Counts    nothing     -> the next ticket, and how many requests there are
@@ -20,6 +24,41 @@ import (
 // A key gets a ticket with its first request, and again whenever the result of one has been handled and another waits.
 // A call is made only for a ticket that has committed. So no call is made for a request that could still be undone,
 // and none overtakes a request of its key that a crash could bring back.
+
+// StoredRequest is the value of an entry in Requests: the id, and then the user's value.
+//
+// One that was made in a traced call has three parts before those: the nil UUID, which is no request's id, the length
+// of the cause as an unsigned varint, and the cause in Kafka's encoding of headers.
+type StoredRequest struct {
+	ID    uuid.UUID
+	Value []byte
+	Cause []kgo.RecordHeader
+}
+
+func (r StoredRequest) encode() (stored []byte) {
+	if len(r.Cause) > 0 {
+		cause := fetch.AppendHeaders(nil, r.Cause)
+		stored = append(binary.AppendUvarint(make([]byte, len(uuid.Nil)), uint64(len(cause))), cause...)
+	}
+	return slices.Concat(stored, r.ID[:], r.Value)
+}
+
+// ParseRequest reads an entry in Requests. The value aliases it.
+func ParseRequest(stored []byte) (r StoredRequest, err error) {
+	if rest, traced := bytes.CutPrefix(stored, uuid.Nil[:]); traced {
+		length, size := binary.Uvarint(rest)
+		if size <= 0 || length > uint64(len(rest)-size) {
+			return r, errOutbox
+		}
+		end := size + int(length)
+		r.Cause, stored = fetch.ReadHeaders(bytes.Clone(rest[size:end])), rest[end:]
+	}
+	if len(stored) < len(r.ID) || uuid.UUID(stored) == uuid.Nil {
+		return r, errOutbox
+	}
+	r.ID, r.Value = uuid.UUID(stored), stored[len(r.ID):]
+	return r, nil
+}
 
 // numbers is the value of an entry in Keys or Counts.
 type numbers [2]int64
@@ -69,9 +108,9 @@ func (o *outbox) rangeOf(c *Call, key []byte) (first, end int64) {
 }
 
 // add puts a request behind the others of its key.
-func (o *outbox) add(c *Call, id uuid.UUID, key, value []byte) {
+func (o *outbox) add(c *Call, key []byte, r StoredRequest) {
 	first, end := o.rangeOf(c, key)
-	c.Put(o.Requests, requestKey(key, end), append(id[:], value...))
+	c.Put(o.Requests, requestKey(key, end), r.encode())
 	c.Put(o.Keys, key, numbers{first, end + 1}.encode())
 	if first == end {
 		o.giveTicket(c, key)
@@ -79,15 +118,13 @@ func (o *outbox) add(c *Call, id uuid.UUID, key, value []byte) {
 	o.count(c, +1)
 }
 
-// first returns a key's first request. The value is valid until the next write.
-func (o *outbox) first(c *Call, key []byte) (id uuid.UUID, value []byte) {
+// first returns a key's first request. Its bytes are valid until the next write.
+func (o *outbox) first(c *Call, key []byte) StoredRequest {
 	number, _ := o.rangeOf(c, key)
 	stored, _ := c.Get(o.Requests, requestKey(key, number))
-	if len(stored) < len(id) {
-		c.Fail(errOutbox)
-		return id, nil
-	}
-	return uuid.UUID(stored), stored[len(id):]
+	r, err := ParseRequest(stored)
+	c.check(err)
+	return r
 }
 
 // remove deletes a key's first request, and lets the next one follow.

@@ -114,7 +114,7 @@ func (c *Call) Enqueue(q *graph.Queue, at int64, key, value []byte) {
 // Postpone queues the firing entry's key again, for a later time. It then does not count as fired.
 func (c *Call) Postpone(at int64, key []byte) {
 	c.Enqueue(c.firing, at, key, nil)
-	c.counts.Fired = 0
+	c.counts.Fired, c.span = 0, nil // A span that is never ended is never sent.
 }
 
 // Requeue changes the value of an entry that is known to be in the queue.
@@ -209,9 +209,12 @@ func (t *Task) fire(ctx context.Context, q *queue) error {
 	}
 	ctx = calls.AfterFailures(ctx, q.failures)
 	t.call.begin(ctx, t.reach(q, at))
+	if t.tracer != nil {
+		ctx = t.traceQueue(ctx, q)
+	}
 	run := func(discard bool) error {
 		q.table.Delete(full)
-		return t.call.invoke(func() error { return q.fire(ctx, at, key, value, discard) })
+		return t.invokeFor(q.Table, func() error { return q.fire(ctx, at, key, value, discard) })
 	}
 	t.call.firing = q.Queue
 	if q.IsTimer() {
@@ -228,6 +231,8 @@ func (t *Task) fire(ctx context.Context, q *queue) error {
 		}
 		if q.Urgent && t.singleSteps == 0 && failure.KindOf(err) <= failure.Rejected {
 			t.call.undo()
+			t.call.failSpan(err)
+			t.call.endSpan(Undone)
 			t.singleSteps, q.failed = singleStepsAfterFailure, nil
 			return nil
 		}

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/lockstep-streams/lockstep/internal/calls"
 	"github.com/lockstep-streams/lockstep/internal/changelog"
 	"github.com/lockstep-streams/lockstep/internal/failure"
@@ -50,6 +52,8 @@ type pending struct {
 	record *aheadRecord // of a read
 	then   *actions     // of a read: where what follows from its result goes
 	stored place        // of an effect
+
+	cause []kgo.RecordHeader // the trace of the call that asked for it
 }
 
 type item = calls.Item[*pending]

@@ -15,6 +15,7 @@ import (
 	"github.com/lockstep-streams/lockstep/internal/calls"
 	"github.com/lockstep-streams/lockstep/internal/changelog"
 	"github.com/lockstep-streams/lockstep/internal/deadletter"
+	"github.com/lockstep-streams/lockstep/internal/diagnosis"
 	"github.com/lockstep-streams/lockstep/internal/failure"
 	"github.com/lockstep-streams/lockstep/internal/global"
 	"github.com/lockstep-streams/lockstep/internal/graph"
@@ -79,7 +80,11 @@ type Task struct {
 	publishes bool       // a new event time is worth a commit
 	reports   bool       // see [graph.Stage.ReportsProgress]
 
-	sendsOrigins bool // as of the last look
+	tracer   Tracer // nil unless the job is traced
+	lastSpan Span   // of the last call that was not for an urgent queue
+	meter    diagnosis.Meter
+
+	groupKnown, olderWorkers bool // see [Task.sendsOrigins]
 
 	watermark int64
 	reached   int64
@@ -120,9 +125,10 @@ type Task struct {
 func New(env Env) (*Task, error) {
 	t := &Task{
 		env: env, stage: env.Stage, store: env.Copy.NewStore(), commit: env.Start, rekeys: map[*graph.Input]*rekey{},
-		now: env.Now(), stride: 1, wallClock: Never,
+		tracer: TracerOf(env.Plan), now: env.Now(), stride: 1, wallClock: Never,
 		watermark: Never, reached: Never, finishedTime: Never, movedAt: env.Moment(),
 	}
+	t.meter.Init(env.Plan)
 	t.shownTime.Store(Never)
 	t.lastTime.Store(Never)
 	t.call = newCall(t, t.stage)
@@ -213,6 +219,10 @@ func (t *Task) declare(in *input, spec *graph.Input) {
 // Step does one bounded piece of work, and reports whether there may be more. After false, wait for a feed or for
 // the time that [Task.Wait] names. An error ends the task; the work finished before it may still be committed.
 func (t *Task) Step(ctx context.Context) (more bool, err error) {
+	if t.meter.Due() {
+		t.meter.Begin()
+		defer t.meter.End()
+	}
 	t.untilLook--
 	if t.untilLook < 0 {
 		t.look()
@@ -222,7 +232,9 @@ func (t *Task) Step(ctx context.Context) (more bool, err error) {
 		return more, err
 	}
 	t.look() // The clocks may have made something due.
-	return t.step(ctx)
+	more, err = t.step(ctx)
+	t.groupKnown = false
+	return more, err
 }
 
 func (t *Task) step(ctx context.Context) (bool, error) {
@@ -304,6 +316,12 @@ func (t *Task) next() (*queue, *input) {
 // undoFailed undoes a failed call, and reports whether to dead-letter it. If not, a nil error means that it will be retried.
 func (t *Task) undoFailed(ctx context.Context, cause error, place string) (setAside bool, err error) {
 	t.call.undo()
+	t.call.failSpan(cause)
+	defer func() {
+		if !setAside {
+			t.call.endSpan(Undone)
+		}
+	}()
 	switch verdict := failure.KindOf(cause); {
 	case ctx.Err() != nil:
 		return false, ctx.Err() // Being cancelled is neither success nor the record's fault.

@@ -12,25 +12,25 @@ import (
 
 // try is one call.
 type try struct {
-	id    uint64
-	ctx   context.Context
-	step  *slowStep
-	batch []*item
-	err   error
+	id       uint64
+	ctx      context.Context
+	step     *slowStep
+	batch    []*item
+	failures int // of the tries before it
+	err      error
 }
 
 func (t *Task) start(step *slowStep, batch []*item) {
 	s := t.slow
 	s.lastTry++
 	call := &try{id: s.lastTry, step: step, batch: batch}
-	failures := 0
 	for _, it := range batch {
-		failures = max(failures, it.Failures())
+		call.failures = max(call.failures, it.Failures())
 		if r := it.Value.record; r != nil {
 			s.lastCalled = max(s.lastCalled, r.order)
 		}
 	}
-	t.env.Slow.Go(step.Name, func() { t.perform(calls.AfterFailures(s.ctx, failures), call) })
+	t.env.Slow.Go(step.Name, func() { t.perform(calls.AfterFailures(s.ctx, call.failures), call) })
 }
 
 // perform runs on the call's own goroutine.
@@ -43,10 +43,21 @@ func (t *Task) perform(ctx context.Context, call *try) {
 	s.running[call] = true
 	s.mu.Unlock()
 
+	var span Span
+	if t.tracer != nil {
+		span = t.startSlowSpan(call)
+		ctx = span.Into(ctx)
+	}
 	returned := false
 	defer func() {
 		if !returned {
 			call.err = panicked(recover())
+		}
+		if span != nil {
+			if call.err != nil {
+				span.Fail(call.err)
+			}
+			span.End(Outside)
 		}
 		t.endCall(call, time.Since(began))
 	}()

@@ -37,6 +37,8 @@ type Work struct {
 	blocks  []*outputs // its records, in order
 	cost    int
 	tickets []int64 // by effect, the first that is not in this work or an earlier one
+	spans   []Span  // those of its calls that are recorded
+	tracer  Tracer  // set if there are any
 }
 
 // Finished records lie in small blocks of one size, so that a busy task copies nothing as its work grows, and
@@ -108,6 +110,9 @@ func (t *Task) addToWork(in *input, offset int64, records, bytes int) {
 	if len(c.out.items) > 0 {
 		block := w.room(len(c.out.items), len(c.out.data))
 		block.data, block.items = append(block.data, c.out.data...), append(block.items, c.out.items...)
+	}
+	if c.span != nil {
+		w.keepSpan(c)
 	}
 	t.count(&w.Counts)
 	if in != nil {

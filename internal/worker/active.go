@@ -82,6 +82,7 @@ func (r *role) own(markFlushed func()) error {
 	markFlushed()
 	<-stopped
 	a.calls.Wait()
+	a.task.DropSpans()
 	return err
 }
 
@@ -191,6 +192,9 @@ func (a *active) loop(ctx context.Context) error {
 func (a *active) work(ctx context.Context, endsChanged <-chan struct{}) error {
 	slice := timeSlice{cores: a.env.cores, looked: time.Now()}
 	defer slice.end()
+	meter := a.task.Meter()
+	meter.Work()
+	defer meter.Rest()
 	waiting := true
 	for steps := 1; ctx.Err() == nil; steps++ {
 		if more, err := a.task.Step(ctx); !more || err != nil {
@@ -202,13 +206,17 @@ func (a *active) work(ctx context.Context, endsChanged <-chan struct{}) error {
 		}
 		if a.commits.MustPause() {
 			a.activity.await("its finished work to commit")
+			meter.Rest()
 			a.commits.AwaitRoom(ctx)
+			meter.Work()
 			a.activity.await("")
 			slice.resetTimer()
 		}
 		if steps%yieldEvery == 0 {
+			meter.Rest()
 			slice.renew(ctx, a.task.Progress().Behind)
 			runtime.Gosched()
+			meter.Work()
 			slice.resetTimer()
 			if isClosed(endsChanged) {
 				endsChanged = a.env.untilEnd.limit(a)

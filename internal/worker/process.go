@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -24,11 +25,15 @@ import (
 	"github.com/lockstep-streams/lockstep/internal/query"
 	"github.com/lockstep-streams/lockstep/internal/statedir"
 	"github.com/lockstep-streams/lockstep/internal/status"
+	"github.com/lockstep-streams/lockstep/internal/task"
 	"github.com/lockstep-streams/lockstep/state"
 )
 
 // maxRebuilds keeps a disk that damages everything from being rebuilt for ever.
 const maxRebuilds = 3
+
+// flushPatience is how long a collector of spans that does not answer can delay the exit.
+const flushPatience = 3 * time.Second
 
 // process is what lasts for the whole of Run.
 type process struct {
@@ -67,6 +72,7 @@ func Run(ctx context.Context, plan *graph.Plan, config Config) (err error) {
 	if err != nil {
 		return err
 	}
+	defer p.flushSpans()
 	p.log.Info("starting", "instance", p.instance, "state_dir", p.dir.Path())
 
 	for rebuilds := 0; ; rebuilds++ {
@@ -78,6 +84,19 @@ func Run(ctx context.Context, plan *graph.Plan, config Config) (err error) {
 		if err := p.dir.SetAside(); err != nil {
 			return err
 		}
+	}
+}
+
+// flushSpans sends the last spans of a job that is traced. Main exits without running the program's deferred calls.
+func (p *process) flushSpans() {
+	tracer := task.TracerOf(p.job.Plan)
+	if tracer == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), flushPatience)
+	defer cancel()
+	if err := tracer.Flush(ctx); err != nil {
+		p.log.Warn("the last spans were not sent", "error", err)
 	}
 }
 

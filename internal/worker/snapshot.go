@@ -53,6 +53,7 @@ func (r *role) snapshot(now time.Time) observe.Task {
 	}
 	t.Running = &observe.Running{
 		Progress: a.task.Progress(), Done: a.commits.Done(), Saved: a.copy.Position().Next, Saving: a.commits.Saving(), DiskBytes: a.copy.DiskBytes,
+		Meter: a.task.Meter(),
 	}
 	for i, in := range a.commits.Committed() {
 		t.Running.Inputs = append(t.Running.Inputs, observe.Input{Topic: in.Topic, Committed: in.Offset, Ends: a.cursors[i].Ends()})

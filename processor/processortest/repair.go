@@ -1,6 +1,7 @@
 package processortest
 
 import (
+	"bytes"
 	"slices"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/lockstep-streams/lockstep/internal/fetch"
 	"github.com/lockstep-streams/lockstep/internal/graph"
 	"github.com/lockstep-streams/lockstep/internal/names"
+	"github.com/lockstep-streams/lockstep/internal/task"
 	"github.com/lockstep-streams/lockstep/state"
 )
 
@@ -18,10 +20,17 @@ import (
 // Each is sent once: a record that fails again is a new letter. One of a timer or a window is no record, and stays.
 func (d *Driver) Redrive() (sent int) {
 	d.t.Helper()
+	return d.RedriveSome(func(letter DeadLetter) ([]byte, bool) { return letter.Value, true })
+}
+
+// RedriveSome is [Driver.Redrive] for the letters that choose says to send, with the value that it returns: the letter's
+// own, or a mended one. Here a letter from behind a re-key has just the encoded value. The others go on waiting.
+func (d *Driver) RedriveSome(choose func(DeadLetter) (value []byte, send bool)) (sent int) {
+	d.t.Helper()
 	for partition, log := range d.topic(names.DeadLetters(d.job)).logs {
 		for _, dead := range log {
 			at := place{int32(partition), dead.Offset}
-			if !d.redriven[at] && d.sendBack(dead) {
+			if !d.redriven[at] && d.sendBack(dead, choose) {
 				d.redriven[at] = true
 				sent++
 			}
@@ -32,7 +41,7 @@ func (d *Driver) Redrive() (sent int) {
 	return sent
 }
 
-func (d *Driver) sendBack(dead fetch.Record) bool {
+func (d *Driver) sendBack(dead fetch.Record, choose func(DeadLetter) ([]byte, bool)) bool {
 	letter, headers, err := deadletter.Detach(dead.Headers())
 	d.must(err)
 	reads := func(stage *graph.Stage) bool {
@@ -43,12 +52,37 @@ func (d *Driver) sendBack(dead fetch.Record) bool {
 	}
 	if letter.Omitted {
 		dead = d.topic(letter.Topic).logs[letter.Partition][letter.Offset]
-		letter.Omitted, headers = false, dead.Headers()
+		letter.Omitted, letter.Mended, headers = false, false, dead.Headers()
+		if letter.Origin.Topic != "" {
+			headers, _ = deadletter.CutOrigin(headers)
+		}
+	}
+	own, rekeyed := dead.Value, d.isRekey(letter.Topic)
+	if rekeyed {
+		own, err = task.Payload(dead.Value)
+		d.must(err)
+	}
+	value, send := choose(newDeadLetter(bytes.Clone(dead.Key), bytes.Clone(own), letter))
+	if !send {
+		return false
+	}
+	if !bytes.Equal(value, own) || (value == nil) != (own == nil) {
+		if rekeyed {
+			value, err = task.WithPayload(dead.Value, value)
+			d.must(err)
+		}
+		letter.Mended, dead.Value = true, value
 	}
 	d.topic(names.Redrive(d.job, letter.Stage)).append(&kgo.Record{
 		Key: dead.Key, Value: dead.Value, Headers: letter.Attach(headers), Partition: letter.Partition, Timestamp: d.now,
 	})
 	return true
+}
+
+func (d *Driver) isRekey(topic string) bool {
+	return slices.ContainsFunc(d.plan.Stages, func(stage *graph.Stage) bool {
+		return slices.ContainsFunc(stage.Rekeys, func(to *graph.Input) bool { return to.Topic(d.job) == topic })
+	})
 }
 
 // Reset says what [Driver.Reset] is to do.

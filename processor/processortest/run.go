@@ -110,6 +110,7 @@ func (d *Driver) commit(r *runner) (read, committed bool) {
 	if work.Number > 0 {
 		d.upstream.committed(r.partition, work.Inputs, work.Metadata)
 		r.task.Committed(work)
+		task.EndSpans(task.TracedCommit{Began: time.Now(), Outcome: "committed", Records: work.Len()}, work)
 		d.endPauses = 0
 	}
 	d.must(work.Checkpoint.Committed(r.commitOffset, d.now))
@@ -125,6 +126,7 @@ func (d *Driver) crashAtRandom() {
 func (d *Driver) halt() {
 	for _, r := range d.tasks {
 		r.task.Halt()
+		r.task.DropSpans()
 	}
 	d.tasks = nil
 }

@@ -96,6 +96,7 @@ func after(d *Driver) (results []string) {
 	d.End()
 	for _, letter := range d.DeadLetters() {
 		letter.Value = letter.Value[len(letter.Value)-1:] // The envelope before it differs by version.
+		letter.Origin = ""                                // The fixtures have none.
 		results = append(results, fmt.Sprintf("dead %q", letter))
 	}
 	return slices.Sorted(slices.Values(append(results, Values(d, shown)...)))

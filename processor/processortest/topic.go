@@ -148,6 +148,13 @@ type DeadLetter struct {
 	Key, Value []byte
 	Source     string // the record's topic, or the name of the timer or window that failed
 	Error      string
+	// Origin is where a re-keyed record was first read, as in "payments[2]@41". It is empty for any other, and for a
+	// result of time, such as a window's.
+	Origin string
+}
+
+func newDeadLetter(key, value []byte, letter deadletter.Letter) DeadLetter {
+	return DeadLetter{Key: key, Value: value, Source: cmp.Or(letter.Topic, letter.Timer), Error: letter.Error, Origin: letter.Origin.String()}
 }
 
 // DeadLetters returns those committed since the last call.
@@ -156,7 +163,7 @@ func (d *Driver) DeadLetters() (letters []DeadLetter) {
 	for _, r := range Read(d, processor.NewTopic(names.DeadLetters(d.job), codec.Bytes, codec.Bytes)) {
 		letter, _, err := deadletter.Detach(r.Headers)
 		d.must(err)
-		letters = append(letters, DeadLetter{Key: r.Key, Value: r.Value, Source: cmp.Or(letter.Topic, letter.Timer), Error: letter.Error})
+		letters = append(letters, newDeadLetter(r.Key, r.Value, letter))
 	}
 	return letters
 }

@@ -3,6 +3,7 @@
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name === "colour") node.style.setProperty("--worker", value);
+    else if (name === "part") node.style.setProperty("--part", value);
     else node.setAttribute(name, value);
   }
   node.append(...children.flat().filter(child => child !== false && child !== undefined));

@@ -70,7 +70,7 @@ function showWorkers(job) {
   ]), html("p", { class: "key" }, key("", "runs the task"), key("standby", "warm standby"), key("standby cold", "standby catching up")));
 }
 
-function render(job) {
+function render(job, hot) {
   const tasks = job.stages.flatMap(stage => stage.tasks);
   job.workers.forEach(w => colourOf(w.instance));
   document.title = `${job.job} · Lockstep`;
@@ -78,18 +78,45 @@ function render(job) {
   show("updated", `Updated ${clock(job.at)}`);
   showTroubles(job, tasks);
   showFigures(job, tasks);
-  show("stages", job.stages.map(stage => stageCard(stage, job.steps)));
+  show("stages", job.stages.map(stage => stageCard(stage, job.steps, hot.keys.filter(key => key.stage === stage.name))));
+  showKeysNote(hot);
   showWorkers(job);
   show("rounds", table(["Round", "Time", "Reason", "#Workers", "#Took"], job.rounds.slice(0, shownRounds).map(round =>
     [round.generation, html("span", { class: "faint" }, clock(round.at)),
       reasons[round.cause] ?? round.cause, round.members, duration(round.seconds)])));
 }
 
+const parse = async response => JSON.parse(await response.text(), (_, value) => typeof value === "string" ? visible(value) : value);
+
+const tokenField = document.getElementById("token");
+
+// Keys are users' data, so the worker shows them only to those whose queries it would answer. The token stays in its field.
+async function fetchKeys() {
+  const token = tokenField.value.trim();
+  try {
+    const response = await fetch("status/keys", { headers: token ? { Authorization: `Bearer ${token}` } : {}, signal: AbortSignal.timeout(30000) });
+    return response.ok ? await parse(response) : { keys: [], refused: response.status };
+  } catch {
+    return { keys: [], refused: token ? 401 : 0 };
+  }
+}
+
+function showKeysNote(hot) {
+  const notes = {
+    401: tokenField.value ? "That is not the query token." : "Hot keys are shown with the query token.",
+    403: "Hot keys are shown only on loopback, unless the workers have --query-token-file.",
+  };
+  const note = notes[hot.refused] ?? (hot.withheld ? "Some workers withhold their hot keys: give all of them the same --query-token-file." : "");
+  show("keys-note", note);
+  document.getElementById("keys").hidden = note === "";
+  tokenField.hidden = hot.refused !== 401;
+}
+
 async function refresh() {
   try {
-    const response = await fetch("status/job", { signal: AbortSignal.timeout(30000) });
+    const [response, hot] = await Promise.all([fetch("status/job", { signal: AbortSignal.timeout(30000) }), fetchKeys()]);
     if (!response.ok) throw new Error(`status ${response.status}`);
-    render(JSON.parse(await response.text(), (_, value) => typeof value === "string" ? visible(value) : value));
+    render(await parse(response), hot);
     document.body.classList.remove("outdated");
   } catch (error) {
     document.body.classList.add("outdated");
@@ -103,4 +130,8 @@ async function poll() {
   setTimeout(poll, pollEvery);
 }
 
+document.getElementById("keys").addEventListener("submit", event => {
+  event.preventDefault();
+  refresh();
+});
 refresh().then(() => setTimeout(poll, pollEvery));

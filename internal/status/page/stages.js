@@ -1,8 +1,9 @@
+import { bar, diagnosis, share, stepShares } from "./diagnosis.js";
 import { html } from "./dom.js";
 import { colourOf, count, counted, duration, sum } from "./format.js";
 import { graph } from "./graph.js";
 
-// A stage with more tasks shows those that are not running, and then those that lag most.
+// A stage with more tasks shows those that are not running, and then those that lag most, and the busiest.
 const mostTiles = 128;
 
 export const dot = (instance, kind = "", title = instance) => html("span", { class: `dot ${kind}`, colour: colourOf(instance), title });
@@ -18,11 +19,13 @@ function state(task) {
   return html("span", { class: task.state === "unowned" ? "bad" : "warn" }, task.state);
 }
 
-function tile(task) {
+function tile(task, hotKeys) {
   const details = [
     `${task.stage}/${task.partition}`, task.instance, task.waiting && `waits for ${task.waiting}`,
     task.lag_seconds > 0 && `${duration(task.lag_seconds)} behind`, task.watermark && `event time ${task.watermark}`,
     task.time_awaits && `no event time yet from ${task.time_awaits}`,
+    ...stepShares([task]).map(([step, part]) => `${share(part)} of its busy time in ${step}`),
+    ...hotKeys.filter(key => key.partition === task.partition).map(key => `${share(key.share)} of its records have the key ${key.key}`),
   ];
   return html("div", {
     class: `task ${task.state} ${task.waiting_seconds >= 2 ? "waiting" : ""}`,
@@ -30,12 +33,13 @@ function tile(task) {
   },
   html("div", {}, html("b", {}, task.partition), state(task)),
   html("div", {}, html("span", { class: "name" }, task.instance ?? "–"), task.instance && dot(task.instance), (task.standbys ?? []).map(standby)),
+  task.state === "running" && html("div", { class: task.busy >= 0.8 ? "busy warn" : "busy faint" }, bar(task.busy ?? 0), `${share(task.busy ?? 0)} busy`),
   task.state === "restoring" && html("progress", { max: 100, value: percent(task) }));
 }
 
 function chosen(tasks) {
   const idle = task => Number(task.state !== "running");
-  return tasks.toSorted((a, b) => idle(b) - idle(a) || b.lag - a.lag).slice(0, mostTiles).sort((a, b) => a.partition - b.partition);
+  return tasks.toSorted((a, b) => idle(b) - idle(a) || b.lag - a.lag || b.busy - a.busy).slice(0, mostTiles).sort((a, b) => a.partition - b.partition);
 }
 
 // One line for each MapAsync and effect, over all tasks of the stage.
@@ -53,7 +57,7 @@ function callLines(tasks) {
   });
 }
 
-export function stageCard(stage, steps) {
+export function stageCard(stage, steps, hotKeys) {
   const tiles = chosen(stage.tasks), watermark = stage.tasks.map(task => task.watermark).filter(Boolean).sort()[0];
   const totals = [
     tiles.length < stage.tasks.length ? `${tiles.length} of ${stage.tasks.length} tasks shown` : counted(tiles.length, "task"),
@@ -66,5 +70,6 @@ export function stageCard(stage, steps) {
       html("span", { class: "totals" }, totals.filter(Boolean).join(" · "))),
     html("div", { class: "scroll" }, graph(stage.name, steps)),
     callLines(stage.tasks),
-    html("div", { class: "tasks" }, tiles.map(tile)));
+    html("div", { class: "tasks" }, tiles.map(task => tile(task, hotKeys))),
+    diagnosis(stage, hotKeys));
 }

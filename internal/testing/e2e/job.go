@@ -18,6 +18,7 @@ type Order struct {
 	Retry  string `json:"retry,omitempty"`  // the error with which it is retried for ever
 	Reject bool   `json:"reject,omitempty"` // it becomes a dead letter
 	Hang   bool   `json:"hang,omitempty"`   // its handler does not return for HangFor
+	Slow   bool   `json:"slow,omitempty"`   // its handler takes a millisecond
 }
 
 // HangFor is long enough to be found stuck, and then to be waited for in vain.
@@ -61,6 +62,8 @@ func misbehave(o Order) error {
 		return processor.Reject(errors.New("rejected"))
 	case o.Hang:
 		time.Sleep(HangFor)
+	case o.Slow:
+		time.Sleep(time.Millisecond)
 	}
 	return nil
 }

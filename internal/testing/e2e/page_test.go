@@ -24,10 +24,12 @@ func TestThePageShowsTheJobInABrowserAndKeepsTextAsText(t *testing.T) {
 	f.start(processor.Config{InstanceID: "second", Standbys: 1, Rack: hostile})
 	a.await(balanced(2, 1))
 	f.buy(20)
+	f.heat(1)
 	f.ProduceTo(f.input, 0, f.order("x", e2e.Order{Retry: hostile}))
 	a.await(func(job status.Job) error {
 		return equal("it has waited", job.Task("main", 0).WaitingSeconds > 2, true)
 	})
+	a.awaitHotKey("")
 
 	var log strings.Builder
 	browser.Args, browser.Stderr = append(browser.Args, "http://"+a.address), &log
@@ -40,6 +42,7 @@ func TestThePageShowsTheJobInABrowserAndKeepsTextAsText(t *testing.T) {
 	expect(t, "tiles", strings.Count(page, `class="task running`), 2*partitions)
 	asText := html.EscapeString("<img src=x id=injected onerror=alert(1)>") + `\u001b[2J\u202e`
 	contains(t, page, asText+"</li>", asText+"</span>")
+	contains(t, page, "% busy", ">1: handle<", html.EscapeString("<img src=x id=injected onerror=alert(1)>")+`\x1b[2J\u202e</span></code>`)
 	expect(t, "control characters are on the page", strings.ContainsAny(page, "\x1b\u202e"), false)
 	expect(t, "the console has a message in "+log.String(), strings.Contains(log.String(), ":CONSOLE"), false)
 }

@@ -12,14 +12,14 @@ import (
 
 var (
 	typeLine   = regexp.MustCompile(`(?m)^# TYPE (lockstep_\S+ \S+)$`)
-	labelValue = regexp.MustCompile(`(job_name|stage|table|le)="[^"]*"`)
+	labelValue = regexp.MustCompile(`(job_name|stage|step|table|le)="[^"]*"`)
 )
 
 func TestRoutesAndMetricsAreKept(t *testing.T) {
 	t.Parallel()
 	w := newFleet(t).start(processor.Config{Pprof: true})
 	var routes, metrics []string
-	for _, route := range []string{"GET /", "GET /metrics", "GET /healthz", "GET /readyz", "GET /status", "GET /status/job", "GET /debug/pprof/heap", "POST /v1/query"} {
+	for _, route := range []string{"GET /", "GET /metrics", "GET /healthz", "GET /readyz", "GET /status", "GET /status/job", "GET /status/keys", "GET /debug/pprof/heap", "POST /v1/query"} {
 		method, path, _ := strings.Cut(route, " ")
 		if code, _ := w.do(w.request(method, path, "")); code != http.StatusNotFound && code != http.StatusMethodNotAllowed {
 			routes = append(routes, route)

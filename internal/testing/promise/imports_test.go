@@ -11,7 +11,7 @@ func TestImportRules(t *testing.T) {
 	testOnly := []string{
 		"internal/devbroker", "coordinator/dev", "coordinator/internal/server", "coordinator/internal/sim", "internal/testing", "/kfake",
 	}
-	connectors := []string{"jackc/pgx", "twmb/avro", "bufbuild/protocompile", "franz-go/pkg/sr", "spf13/cobra"}
+	connectors := []string{"jackc/pgx", "twmb/avro", "bufbuild/protocompile", "franz-go/pkg/sr", "spf13/cobra", "go.opentelemetry.io"}
 	above := []string{"lockstep/processor", "internal/worker", "internal/task"}
 	coordinator, txn, state := []string{"lockstep/coordinator"}, []string{"lockstep/txn"}, []string{"lockstep/state"}
 	forbidden := map[string][]string{
