@@ -60,7 +60,7 @@ func Secured(t testing.TB) *SecuredCluster {
 	if os.Getenv("LOCKSTEP_TEST_TOOLS") != "1" {
 		t.Skip("starts Apache Kafka, which needs Java and Maven: set LOCKSTEP_TEST_TOOLS=1")
 	}
-	port := reservePorts(t, 4)
+	port := ReservePorts(t, 4)
 	s := &SecuredCluster{
 		Certificates:  NewCertificates(t),
 		SASLAddr:      loopback(port + 2),
@@ -142,9 +142,9 @@ func Token(expiry time.Time) string {
 
 func loopback(port int) string { return fmt.Sprint("127.0.0.1:", port) }
 
-// reservePorts returns the first of count free ports. It listens on the port after them until the test ends, which
+// ReservePorts returns the first of count free ports. It listens on the port after them until the test ends, which
 // keeps other tests off them while the broker starts.
-func reservePorts(t testing.TB, count int) int {
+func ReservePorts(t testing.TB, count int) int {
 	t.Helper()
 	const lowest, highest = 19292, 19392
 	for first := lowest; first < highest; first += count + 1 {
