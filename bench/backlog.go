@@ -111,7 +111,9 @@ func (t *trial) ledgerBacklog(ctx context.Context, under string, p payments, d d
 				return err
 			}
 		}
-		f.workers[0].kill()
+		if !t.onFlink() { // It commits its outputs apart from its offsets, and may not have yet.
+			f.workers[0].kill()
+		}
 		t.record(under, measured)
 		checker := ledger.NewChecker()
 		if err := t.readAll(ctx, f.output, checker.Observe); err != nil {
@@ -126,6 +128,10 @@ func backlogOf(count, accounts, partitions int) func(context.Context, *trial) er
 	return func(ctx context.Context, t *trial) error {
 		return t.ledgerBacklog(ctx, "", payments{count: t.count(count), accounts: t.count(accounts), partitions: partitions}, deployment{})
 	}
+}
+
+func skewedBacklog(ctx context.Context, t *trial) error {
+	return t.ledgerBacklog(ctx, "", payments{count: t.count(10_000_000), accounts: t.count(10_000_000), partitions: partitions, skewed: true}, deployment{})
 }
 
 // shortBacklog is enough for a comparison of Lockstep with itself.

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http/httptest"
 	"time"
 
@@ -21,11 +22,11 @@ const (
 
 var callLoad = load{spread: 1_000}
 
-// scoring returns a deployment of screening with a service of its own. Flink's results appear at its checkpoints.
-func (t *trial) scoring(trouble mockservice.Trouble, checkpointMillis string) (d deployment, closeService func()) {
+// scoring returns a deployment of screening with a service of its own.
+func (t *trial) scoring(trouble mockservice.Trouble, flink ...string) (d deployment, closeService func()) {
 	service := httptest.NewServer(&mockservice.Scorer{Trouble: trouble})
 	d = deployment{partitions: callPartitions, inputPartitions: callPartitions, flags: []string{"--score-url", service.URL}}
-	d.flags = append(d.flags, when(t.side == report.Flink, "--checkpoint-ms", checkpointMillis)...)
+	d.flink = append([]string{"score-url=" + service.URL, fmt.Sprint("parallelism.default=", callPartitions)}, flink...)
 	return d, service.Close
 }
 
@@ -37,7 +38,7 @@ func callsBacklog(ctx context.Context, t *trial) error {
 	if err != nil {
 		return err
 	}
-	d, closeService := t.scoring(trouble, "1000")
+	d, closeService := t.scoring(trouble, "execution.buffer-timeout.interval=5ms")
 	defer closeService()
 	d.input = p.topic()
 	return t.deploy(ctx, d, func(ctx context.Context, f *fleet) error {
@@ -60,7 +61,7 @@ func callsBacklog(ctx context.Context, t *trial) error {
 
 // callsDelay also measures the plain ledger, whose delay and the call's are the least that screening could have.
 func callsDelay(ctx context.Context, t *trial) error {
-	d, closeService := t.scoring(mockservice.Trouble{Delay: callTime}, "100")
+	d, closeService := t.scoring(mockservice.Trouble{Delay: callTime}, flinkDelay...)
 	defer closeService()
 	if err := t.delayAfterWarmUp(ctx, "screening", d); err != nil || t.side != report.Lockstep {
 		return err

@@ -124,3 +124,26 @@ func TestSalesCheckCatchesFaults(t *testing.T) {
 		}
 	}
 }
+
+func TestAQueryEndsWhenEveryPartitionsLastOutputHasCommitted(t *testing.T) {
+	samples := []sample{{took: 1, stable: [partitions]int64{9, 2}}, {took: 2, stable: [partitions]int64{9, 4}}, {took: 3, stable: [partitions]int64{10, 5}}}
+	if end, err := firstCovering(samples, [partitions]int64{8, 4}); err != nil || end.took != 2 {
+		t.Errorf("got %v, %v", end, err)
+	}
+	if _, err := firstCovering(samples, [partitions]int64{8, 6}); err == nil {
+		t.Error("an output after the last sample was timed")
+	}
+}
+
+func TestSkewedAccountsFollowZipfsLaw(t *testing.T) {
+	p := payments{count: 100_000, accounts: 1_000_000, skewed: true}
+	counts := map[int]int{}
+	for n := range p.count {
+		counts[p.skewedAccount(n)]++
+	}
+	busiest := slices.Sorted(maps.Values(counts))
+	slices.Reverse(busiest)
+	if ratio := float64(busiest[4]) / float64(busiest[49]); ratio < 8 || ratio > 12 {
+		t.Errorf("the 5th account has %d payments, and the 50th %d", busiest[4], busiest[49])
+	}
+}

@@ -18,7 +18,7 @@ var steady = load{spread: 2_000}
 
 // deployWarm is deployLive with one worker, which has started and answered a second of steady load.
 func (t *trial) deployWarm(ctx context.Context, d deployment, use func(context.Context, *traffic) error) error {
-	d.settings = streamsDelay
+	d.settings, d.flink = streamsDelay, flinkDelay
 	return t.deployLive(ctx, t.count(100_000), d, func(ctx context.Context, tr *traffic) error {
 		if err := tr.startAll(ctx, false, "only"); err != nil {
 			return err
@@ -57,7 +57,7 @@ func (tr *traffic) measureDelay(ctx context.Context, under string, l load, lasti
 
 func delayCurve(ctx context.Context, t *trial) error {
 	warmUp := 9 * time.Second // for the broker's sake
-	if t.side == report.Streams {
+	if t.side == report.Streams || t.onFlink() {
 		warmUp = time.Minute
 	}
 	return t.deployWarm(ctx, deployment{}, func(ctx context.Context, tr *traffic) error {

@@ -28,6 +28,24 @@ var (
 	streamsThroughput = []string{"num.stream.threads=2"}
 	streamsDelay      = []string{"commit.interval.ms=10", "poll.ms=5", "producer.linger.ms=0"}
 	streamsRecovery   = []string{"session.timeout.ms=6000", "heartbeat.interval.ms=500", "probing.rebalance.interval.ms=60000"}
+	streamsNexmark    = []string{
+		"commit.interval.ms=500", "enable.transactional.statestores=false",
+		"dsl.store.suppliers.class=org.apache.kafka.streams.state.BuiltInDslStoreSuppliers$InMemoryDslStoreSuppliers",
+	}
+)
+
+// Flink's, likewise. Its results appear at its checkpoints. A type that would need Kryo fails the job.
+var (
+	flinkAlways = []string{
+		"parallelism.default=2", "pipeline.object-reuse=true", "pipeline.generic-types=false", "restart-strategy.type=none",
+		"execution.checkpointing.interval=1s",
+	}
+	flinkRocksDB = []string{
+		"state.backend.type=rocksdb", "execution.checkpointing.incremental=true", "taskmanager.memory.managed.size=1g",
+		"state.backend.rocksdb.use-bloom-filter=true", "state.backend.rocksdb.timer-service.factory=HEAP",
+	}
+	flinkDelay   = []string{"execution.checkpointing.interval=100ms", "execution.buffer-timeout.interval=5ms"}
+	flinkNexmark = []string{"execution.checkpointing.interval=5s", "execution.checkpointing.min-pause=5s"}
 )
 
 // A deployment says how to run a job's workers. Each side reads only what concerns it.
@@ -39,6 +57,7 @@ type deployment struct {
 	via             string // brokers to use instead of the lab's
 	flags, env      []string
 	settings        []string // for Kafka Streams
+	flink           []string // settings too
 }
 
 // A fleet is one job, under a name of its own, with its workers and topics.
@@ -119,8 +138,12 @@ func (f *fleet) start(disk string, static bool) (*worker, error) {
 		args = slices.Concat(args, []string{"--state-dir", w.stateDir, "--http", w.http}, f.flags,
 			when(static, "--instance-id="+disk), when(f.profile != "", "--pprof"), f.lockstepFlags)
 		env = slices.Concat(f.lockstepEnv, f.env)
-	case report.Flink:
-		args = append(args, f.flags...)
+	case report.Flink, report.FlinkRocksDB:
+		env = []string{"JAVA_TOOL_OPTIONS=-Xmx" + cmp.Or(f.scenario.heap, "1g")}
+		args = slices.Concat([]string{
+			filepath.Base(f.scenario.job), "brokers=" + brokers, "job=" + f.name, "input=" + f.input, "output=" + f.output,
+			"execution.checkpointing.dir=file://" + w.stateDir, "io.tmp.dirs=" + w.stateDir,
+		}, flinkAlways, when(f.side == report.FlinkRocksDB, flinkRocksDB...), f.flink, f.flinkSettings)
 	case report.Streams:
 		env = []string{"JAVA_TOOL_OPTIONS=-Xmx" + cmp.Or(f.scenario.heap, "512m")}
 		args = slices.Concat([]string{

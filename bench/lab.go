@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/lockstep-streams/lockstep/bench/internal/nexmark"
 	"github.com/lockstep-streams/lockstep/internal/testing/oracle"
 )
 
@@ -37,6 +38,8 @@ type lab struct {
 	programs map[string]program
 	ledgers  map[payments]*oracle.Ledger
 	inputs   []string
+	answered string // the Nexmark query that ran last
+	answer   *nexmark.Answer
 }
 
 func openLab(ctx context.Context, o options) (*lab, error) {

@@ -1,4 +1,4 @@
-// Bench measures Lockstep against Kafka Streams and a loop written by hand, on real Kafka, with every output checked.
+// Bench measures Lockstep against Kafka Streams, Flink and a loop written by hand, on real Kafka, with every output checked.
 // It needs Linux, and runs from the repository's root. README.md gives the method.
 package main
 
@@ -24,15 +24,15 @@ const lastRelease = "1924313"
 
 // options is the command line.
 type options struct {
-	brokers, results, plot, profile string
-	release                         string
-	only, sides                     []string
-	lockstepFlags, lockstepEnv      []string
-	streamsSettings                 []string
-	brokerPID, runs                 int
-	scale                           float64
-	patience                        time.Duration
-	quick, clean, list, print       bool
+	brokers, results, plot, chart, profile string
+	release                                string
+	only, sides                            []string
+	lockstepFlags, lockstepEnv             []string
+	streamsSettings, flinkSettings         []string
+	brokerPID, runs                        int
+	scale                                  float64
+	patience                               time.Duration
+	quick, clean, list, print              bool
 }
 
 func (o *options) register(set *flag.FlagSet) {
@@ -45,8 +45,8 @@ func (o *options) register(set *flag.FlagSet) {
 	commas := func(text string) []string { return strings.Split(text, ",") }
 	set.StringVar(&o.brokers, "brokers", "", "comma-separated `addresses` (default: start a broker at "+ownBroker+")")
 	set.IntVar(&o.brokerPID, "broker-pid", 0, "the broker's process `id`, for its processor time (default: that of the cluster \"bench\" at "+ownBroker+")")
-	words(&o.only, "only", "comma-separated `scenarios` (default: all)", commas)
-	words(&o.sides, "sides", "comma-separated `sides`: lockstep, release, streams, flink, handloop (default: all)", commas)
+	words(&o.only, "only", "comma-separated `scenarios`, or nexmark for all its queries (default: all)", commas)
+	words(&o.sides, "sides", "comma-separated `sides`: "+strings.Join(allSides, ", ")+" (default: all)", commas)
 	set.StringVar(&o.release, "release", lastRelease, "the git `revision` that the side release is built from")
 	set.IntVar(&o.runs, "runs", 1, "how often to run each scenario")
 	set.Float64Var(&o.scale, "scale", 1, "a `factor` for counts and durations")
@@ -54,13 +54,15 @@ func (o *options) register(set *flag.FlagSet) {
 	set.DurationVar(&o.patience, "patience", time.Minute, "how long a run may go without progress")
 	set.StringVar(&o.results, "results", "bench/results.jsonl", "the `file` to which results are appended")
 	set.StringVar(&o.plot, "plot", "", "write the plot of delay against load to this SVG `file`")
+	set.StringVar(&o.chart, "chart", "", "write the chart of Nexmark's queries to this SVG `file`")
 	set.BoolVar(&o.print, "print", false, "run nothing: print the tables from --results")
 	set.BoolVar(&o.list, "list", false, "list the scenarios")
 	set.BoolVar(&o.clean, "clean", false, "delete the preloaded inputs that were used, instead of keeping them for next time")
 	words(&o.lockstepFlags, "lockstep-flags", "more `flags` for Lockstep's workers, separated by spaces", strings.Fields)
 	words(&o.lockstepEnv, "lockstep-env", "more `NAME=VALUE` for their environment, separated by spaces", strings.Fields)
 	words(&o.streamsSettings, "streams-settings", "more `name=value` for Kafka Streams, separated by spaces", strings.Fields)
-	set.StringVar(&o.profile, "profile", "", "write a processor profile of Lockstep's timed part to this `file`")
+	words(&o.flinkSettings, "flink-settings", "more `name=value` for Flink, separated by spaces", strings.Fields)
+	set.StringVar(&o.profile, "profile", "", "write a processor profile of Lockstep's timed part to this `file`, with any * replaced by the scenario")
 }
 
 func main() {
@@ -78,7 +80,7 @@ func main() {
 
 func run(ctx context.Context, o options) error {
 	if o.list {
-		for _, s := range scenarios {
+		for _, s := range allScenarios() {
 			fmt.Printf("%-11s %s (%s)\n", s.name, s.about, strings.Join(s.sides, ", "))
 		}
 		return nil
@@ -113,14 +115,14 @@ func (o *options) choose() ([]scenario, error) {
 	}
 	var chosen []scenario
 	for _, name := range o.only {
-		i := slices.IndexFunc(scenarios, func(s scenario) bool { return s.name == name })
-		if i < 0 {
+		named := slices.DeleteFunc(allScenarios(), func(s scenario) bool { return s.name != name && s.suite != name })
+		if name == "" || len(named) == 0 {
 			return nil, fmt.Errorf("--only: no scenario is called %q; see --list", name)
 		}
-		chosen = append(chosen, scenarios[i])
+		chosen = append(chosen, named...)
 	}
 	if len(o.only) == 0 {
-		chosen = slices.Clone(scenarios)
+		chosen = allScenarios()
 	}
 	for i, s := range chosen {
 		chosen[i].sides = slices.DeleteFunc(slices.Clone(s.sides), func(side string) bool {
@@ -136,8 +138,11 @@ func show(o options) error {
 		return err
 	}
 	fmt.Print(results.Markdown())
-	if o.plot == "" {
-		return nil
+	if o.plot != "" {
+		err = os.WriteFile(o.plot, []byte(results.Plot()), 0o644)
 	}
-	return os.WriteFile(o.plot, []byte(results.Plot()), 0o644)
+	if o.chart != "" {
+		err = errors.Join(err, os.WriteFile(o.chart, []byte(results.Chart()), 0o644))
+	}
+	return err
 }

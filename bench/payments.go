@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"math"
+	"math/rand/v2"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -14,9 +16,13 @@ import (
 type payments struct {
 	count, accounts, partitions int
 	everyAccount                bool // the first payments go to each account in turn, so that none is left out
+	skewed                      bool // the kth busiest account gets payments in proportion to 1/k, as by Zipf's law
 }
 
 func (p payments) topic() string {
+	if p.skewed {
+		return fmt.Sprintf("bench-skewed-%d-%d-%d", p.count, p.accounts, p.partitions)
+	}
 	return fmt.Sprintf("bench-payments-%d-%d-%d-%t", p.count, p.accounts, p.partitions, p.everyAccount)
 }
 
@@ -39,7 +45,18 @@ func (p payments) next(ledger *oracle.Ledger, n int) (key, value []byte) {
 	if p.everyAccount && n < p.accounts {
 		return ledger.NextFor(n)
 	}
+	if p.skewed {
+		return ledger.NextFor(p.skewedAccount(n))
+	}
 	return ledger.Next()
+}
+
+// skewedAccount draws a rank whose logarithm is uniform. A prime scatters the ranks, so that busy accounts are no neighbours on disk.
+func (p payments) skewedAccount(n int) int {
+	const prime = 1_000_000_007
+	uniform := rand.New(rand.NewPCG(1, uint64(n))).Float64()
+	rank := int64(math.Pow(float64(p.accounts+1), uniform))
+	return int(rank * prime % int64(p.accounts))
 }
 
 // preloadPayments returns the ledger that knows the right outputs for p's topic.

@@ -22,6 +22,9 @@ type program struct {
 
 // build returns the side's program for the job in a package's folder. It builds each once.
 func (l *lab) build(ctx context.Context, side, folder string) (p program, err error) {
+	if side == report.FlinkRocksDB {
+		side = report.Flink
+	}
 	if side == report.Streams || side == report.Flink || side == report.Handloop {
 		folder = "bench/" + side
 	}
@@ -107,12 +110,14 @@ func (l *lab) buildFlink(ctx context.Context, folder string) (program, error) {
 	if _, err := capture(exec.CommandContext(ctx, "mvn", "-q", "-B", "-f", pom, "dependency:copy-dependencies", "-DoutputDirectory="+lib)); err != nil {
 		return program{}, err
 	}
-	return l.buildJava(ctx, folder, lib, "-Xmx1g", "--add-opens=java.base/java.util=ALL-UNNAMED", "Screening")
+	return l.buildJava(ctx, folder, lib, "--add-opens=java.base/java.util=ALL-UNNAMED", "Jobs")
 }
 
-// buildJava compiles a folder against the jars in lib. The last argument is the main class.
+// buildJava compiles a folder, and what the peers share, against the jars in lib. The last argument is the main class.
 func (l *lab) buildJava(ctx context.Context, folder, lib string, args ...string) (program, error) {
 	sources, _ := filepath.Glob(filepath.Join(folder, "*.java"))
+	shared, _ := filepath.Glob("bench/peers/*.java")
+	sources = append(sources, shared...)
 	digest, err := digestFiles(sources...)
 	if err != nil {
 		return program{}, err

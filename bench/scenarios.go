@@ -9,11 +9,12 @@ import (
 // A scenario is one experiment. Package report knows the names of the figures that it records.
 type scenario struct {
 	name, about string
+	suite       string // a name that --only takes for several scenarios
 	job         string // the folder of Lockstep's job
 	sides       []string
 	run         func(context.Context, *trial) error
 
-	heap          string // of Kafka Streams, where 512m is too little
+	heap          string // of a JVM; the default is 512m for Kafka Streams, and 1g for Flink
 	slow          bool   // --quick cuts Kafka Streams short
 	scraped       bool   // the worker's pages are read during a backlog
 	repeatsItself bool   // one call makes and saves all runs, which so share a warm-up
@@ -27,8 +28,10 @@ const (
 
 // Lockstep goes last: a broker's JVM needs warming too, and the other sides' runs are long enough to do that.
 var (
-	allSides = []string{report.Streams, report.Flink, report.Handloop, report.Release, report.Lockstep}
-	ledgers  = []string{report.Streams, report.Handloop, report.Release, report.Lockstep}
+	allSides = []string{report.Streams, report.Flink, report.FlinkRocksDB, report.Handloop, report.Release, report.Lockstep}
+	ledgers  = []string{report.Streams, report.Flink, report.Handloop, report.Release, report.Lockstep}
+	onHeap   = []string{report.Streams, report.Flink, report.Lockstep}
+	onDisk   = []string{report.Streams, report.FlinkRocksDB, report.Lockstep}
 	callers  = []string{report.Flink, report.Lockstep}
 	both     = []string{report.Streams, report.Lockstep}
 	ours     = []string{report.Lockstep}
@@ -36,8 +39,9 @@ var (
 
 var scenarios = []scenario{
 	{name: "backlog", about: "4M payments over 100,000 accounts", job: ledgerJob, sides: ledgers, run: backlogOf(4_000_000, 100_000, partitions)},
-	{name: "delay", about: "delay against load", job: ledgerJob, sides: both, run: delayCurve, repeatsItself: true},
-	{name: "state", about: "10M payments over 10M accounts", job: ledgerJob, sides: both, run: backlogOf(10_000_000, 10_000_000, partitions), heap: "2g", slow: true},
+	{name: "delay", about: "delay against load", job: ledgerJob, sides: onHeap, run: delayCurve, repeatsItself: true},
+	{name: "state", about: "10M payments over 10M accounts", job: ledgerJob, sides: onDisk, run: backlogOf(10_000_000, 10_000_000, partitions), heap: "2g", slow: true},
+	{name: "skewed", about: "the same, with accounts skewed by Zipf's law", job: ledgerJob, sides: onDisk, run: skewedBacklog, heap: "2g", slow: true},
 	{name: "flights", about: "4M flights, re-keyed and summed by day", job: flightsJob, sides: []string{report.Streams, report.Release, report.Lockstep}, run: flightsBacklog},
 	{name: "foreign", about: "2M orders joined with 100,000 customers by a foreign key", job: salesJob, sides: both, run: foreignBacklog, heap: "1g"},
 	{name: "whale", about: "a customer with 1M orders changes country", job: salesJob, sides: ours, run: whale},

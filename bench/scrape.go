@@ -4,9 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"log"
 	"net/http"
-	"os"
 	"regexp"
 	"strconv"
 	"time"
@@ -74,23 +72,4 @@ func (w *worker) scrape(ctx context.Context) (stop func() error) {
 		cancel()
 		return <-done
 	}
-}
-
-// startProfile starts to profile the worker if --profile asks for that. The returned function waits for the file.
-func (f *fleet) startProfile(ctx context.Context, w *worker) (wait func()) {
-	if f.profile == "" || w.http == "" {
-		return func() {}
-	}
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		content, err := w.get(ctx, "/debug/pprof/profile?seconds=3")
-		if err == nil {
-			err = os.WriteFile(f.profile, content, 0o644)
-		}
-		if err != nil {
-			log.Print("--profile: ", err)
-		}
-	}()
-	return func() { <-done }
 }

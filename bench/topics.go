@@ -12,9 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// createTopic returns once every partition of the new topic has a leader.
+// createTopic returns once every partition of the new topic has a leader. It keeps records whatever their timestamps.
 func (l *lab) createTopic(ctx context.Context, name string, partitions int) error {
-	if _, err := l.admin.CreateTopic(ctx, int32(partitions), -1, nil, name); err != nil {
+	if _, err := l.admin.CreateTopic(ctx, int32(partitions), -1, map[string]*string{"retention.ms": new("-1")}, name); err != nil {
 		return fmt.Errorf("create %s: %w", name, err)
 	}
 	for deadline := time.Now().Add(l.patience); ; {
@@ -65,14 +65,22 @@ func (l *lab) preload(ctx context.Context, topic string, partitions, count int, 
 
 // produce sends records as fast as it can, in batches of up to 256 KiB before compression.
 func (l *lab) produce(ctx context.Context, topic string, records iter.Seq[*kgo.Record], opts ...kgo.Opt) error {
-	client, err := kgo.NewClient(slices.Concat([]kgo.Opt{
-		l.seeds(), kgo.DefaultProduceTopic(topic), kgo.RecordDeliveryTimeout(l.patience),
-		kgo.ProducerBatchMaxBytes(256 << 10), kgo.ProducerLinger(50 * time.Millisecond), kgo.MaxBufferedRecords(100_000),
-	}, opts)...)
+	client, err := l.producer(topic, opts...)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
+	return send(ctx, client, records)
+}
+
+func (l *lab) producer(topic string, opts ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(slices.Concat([]kgo.Opt{
+		l.seeds(), kgo.DefaultProduceTopic(topic), kgo.RecordDeliveryTimeout(l.patience),
+		kgo.ProducerBatchMaxBytes(256 << 10), kgo.ProducerLinger(50 * time.Millisecond), kgo.MaxBufferedRecords(100_000),
+	}, opts)...)
+}
+
+func send(ctx context.Context, client *kgo.Client, records iter.Seq[*kgo.Record]) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	sent := func(_ *kgo.Record, err error) {
@@ -91,7 +99,7 @@ func (l *lab) produce(ctx context.Context, topic string, records iter.Seq[*kgo.R
 		client.Produce(ctx, record, sent)
 	}
 	if client.Flush(ctx) != nil || ctx.Err() != nil {
-		return fmt.Errorf("produce to %s: %w", topic, context.Cause(ctx))
+		return fmt.Errorf("produce to %s: %w", client.OptValue(kgo.DefaultProduceTopic), context.Cause(ctx))
 	}
 	return nil
 }

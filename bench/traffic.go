@@ -181,6 +181,9 @@ func (tr *traffic) startAll(ctx context.Context, static bool, disks ...string) e
 			return err
 		}
 	}
+	if tr.onFlink() { // It joins no group.
+		return nil
+	}
 	return tr.awaitBalance(ctx, len(disks), 3*tr.patience)
 }
 

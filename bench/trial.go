@@ -107,9 +107,13 @@ func (t *trial) extras() (words []string) {
 		if words = slices.Clone(t.streamsSettings); t.cutsShort() {
 			words = append(words, "--quick")
 		}
+	case report.Flink, report.FlinkRocksDB:
+		words = t.flinkSettings
 	}
 	return words
 }
+
+func (t *trial) onFlink() bool { return t.side == report.Flink || t.side == report.FlinkRocksDB }
 
 // cutsShort reports whether this run gives up its longest wait.
 func (t *trial) cutsShort() bool { return t.quick && t.side == report.Streams && t.scenario.slow }

@@ -1,24 +1,14 @@
-import com.fasterxml.jackson.databind.DeserializationFeature;
-import com.fasterxml.jackson.databind.ObjectMapper;
-import com.fasterxml.jackson.databind.ObjectReader;
-import com.fasterxml.jackson.databind.ObjectWriter;
-import com.fasterxml.jackson.module.blackbird.BlackbirdModule;
-import java.io.IOException;
 import java.time.Duration;
 import java.util.Properties;
-import org.apache.kafka.common.errors.SerializationException;
 import org.apache.kafka.common.serialization.Serde;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.CloseOptions;
 import org.apache.kafka.streams.KafkaStreams;
 import org.apache.kafka.streams.Topology;
+import peers.Json;
 
-/** Runs a job on Kafka Streams. Usage: Jobs ledger|flights|sales NAME=VALUE..., where a later setting replaces an earlier one. */
+/** Runs a job on Kafka Streams. Usage: Jobs ledger|flights|sales|nexmark NAME=VALUE..., where a later setting replaces an earlier one. */
 public final class Jobs {
-    private static final ObjectMapper MAPPER = new ObjectMapper()
-        .registerModule(new BlackbirdModule())
-        .disable(DeserializationFeature.FAIL_ON_UNKNOWN_PROPERTIES);
-
     public static void main(String[] args) {
         Properties settings = new Properties();
         for (int i = 1; i < args.length; i++) {
@@ -29,6 +19,7 @@ public final class Jobs {
             case "ledger" -> Ledger.topology(settings);
             case "flights" -> Flights.topology(settings);
             case "sales" -> Sales.topology(settings);
+            case "nexmark" -> Nexmark.topology(settings);
             default -> throw new IllegalArgumentException("no job is called " + args[0]);
         };
         KafkaStreams streams = new KafkaStreams(topology, settings);
@@ -45,20 +36,7 @@ public final class Jobs {
     }
 
     static <T> Serde<T> json(Class<T> type) {
-        ObjectReader reader = MAPPER.readerFor(type);
-        ObjectWriter writer = MAPPER.writerFor(type);
-        return Serdes.serdeFrom((topic, value) -> {
-            try {
-                return value == null ? null : writer.writeValueAsBytes(value);
-            } catch (IOException e) {
-                throw new SerializationException(e);
-            }
-        }, (topic, bytes) -> {
-            try {
-                return bytes == null ? null : reader.readValue(bytes);
-            } catch (IOException e) {
-                throw new SerializationException(e);
-            }
-        });
+        Json<T> json = new Json<>(type);
+        return Serdes.serdeFrom((topic, value) -> json.write(value), (topic, text) -> json.read(text));
     }
 }

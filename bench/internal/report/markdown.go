@@ -30,6 +30,7 @@ type row struct {
 // Markdown returns every table that has a figure, followed by the runs' notes and failures.
 func (all Results) Markdown() string {
 	var out strings.Builder
+	out.WriteString(all.nexmarkTable())
 	for _, t := range tables() {
 		var lines []string
 		for _, r := range t.rows {

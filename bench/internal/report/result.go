@@ -12,11 +12,12 @@ import (
 
 // The sides of a comparison.
 const (
-	Lockstep = "lockstep"
-	Streams  = "streams"
-	Flink    = "flink"
-	Handloop = "handloop"
-	Release  = "release" // Lockstep as it was last released
+	Lockstep     = "lockstep"
+	Streams      = "streams"
+	Flink        = "flink" // with its state on the heap
+	FlinkRocksDB = "flink-rocksdb"
+	Handloop     = "handloop"
+	Release      = "release" // Lockstep as it was last released
 )
 
 // Result is one run of one scenario by one side.

@@ -9,7 +9,7 @@ var Loads = []int{200, 2_000, 10_000, 50_000}
 var CommitIntervals = []string{"2ms", "10ms", "50ms", "250ms"}
 
 func tables() []table {
-	return []table{speed(), handloop(), release(), foreignJoin(), whale(), calls(), callsAgainstFlink(), curve(), recovery(), growth(), fanout(), memory(), narrow(), isolation(), commits(), quiet()}
+	return []table{speed(), againstFlink(), handloop(), release(), foreignJoin(), whale(), calls(), callsAgainstFlink(), curve(), recovery(), growth(), fanout(), memory(), narrow(), isolation(), commits(), quiet()}
 }
 
 // more compares with Kafka Streams a figure that should be large.
@@ -22,6 +22,14 @@ func less(label, scenario, name, unit string, target float64) row {
 	r := more(label, scenario, name, unit, target)
 	r.gain = true
 	return r
+}
+
+// against makes rows compare with another side.
+func against(side string, rows []row) []row {
+	for i := range rows {
+		rows[i].base.side = side
+	}
+	return rows
 }
 
 // change compares a figure of Lockstep's in two cases of one scenario.
@@ -41,17 +49,37 @@ func alone(label, scenario, name, unit string, below float64) row {
 
 func speed() table {
 	return table{"Speed", "Kafka Streams", "Lockstep", []row{
-		more("Backlog of 4M payments, 100,000 accounts", "backlog", "rate", "/s", 4),
+		more("Backlog of 4M payments, 100,000 accounts", "backlog", "rate", "/s", 4.5),
 		less("Processor time per record, same run", "backlog", "cpu", "µs", 5),
 		less("Peak resident memory, same run", "backlog", "memory", "MB", 2),
 		less("Delay at 2,000 a second, p50", "delay", "2000/p50", "ms", 2),
 		less("Delay at 2,000 a second, p99", "delay", "2000/p99", "ms", 2),
 		less("Processor use, same run", "delay", "2000/core", "% of a core", 1),
-		more("10M payments over 10M accounts", "state", "rate", "/s", 2),
+		more("10M payments over 10M accounts", "state", "rate", "/s", 3.5),
 		less("Peak resident memory, same run", "state", "memory", "MB", 0),
-		more("Re-key and windowed aggregate, 4M flights", "flights", "rate", "/s", 3),
+		more("The same, with accounts skewed by Zipf's law", "skewed", "rate", "/s", 0),
+		less("Peak resident memory, same run", "skewed", "memory", "MB", 0),
+		more("Re-key and windowed aggregate, 4M flights", "flights", "rate", "/s", 4),
 		less("Processor time per record, same run", "flights", "cpu", "µs", 0),
 	}}
+}
+
+func againstFlink() table {
+	onHeap := []row{
+		more("Backlog of 4M payments, 100,000 accounts", "backlog", "rate", "/s", 0),
+		less("Processor time per record, same run", "backlog", "cpu", "µs", 0),
+		less("Peak resident memory, same run", "backlog", "memory", "MB", 0),
+		less("Delay at 2,000 a second, p50", "delay", "2000/p50", "ms", 0),
+		less("Delay at 2,000 a second, p99", "delay", "2000/p99", "ms", 0),
+		less("Processor use, same run", "delay", "2000/core", "% of a core", 0),
+	}
+	onDisk := []row{
+		more("10M payments over 10M accounts, on RocksDB", "state", "rate", "/s", 3.5),
+		less("Peak resident memory, same run", "state", "memory", "MB", 0),
+		more("The same, with accounts skewed by Zipf's law", "skewed", "rate", "/s", 0),
+		less("Peak resident memory, same run", "skewed", "memory", "MB", 0),
+	}
+	return table{"The ledger, against Flink", "Flink", "Lockstep", append(against(Flink, onHeap), against(FlinkRocksDB, onDisk)...)}
 }
 
 func handloop() table {
@@ -60,10 +88,7 @@ func handloop() table {
 		less("Processor time per record", "backlog", "cpu", "µs", 0),
 		less("Peak resident memory", "backlog", "memory", "MB", 0),
 	}
-	for i := range rows {
-		rows[i].base.side = Handloop
-	}
-	return table{"Against a loop written by hand", "Hand loop", "Lockstep", rows}
+	return table{"Against a loop written by hand", "Hand loop", "Lockstep", against(Handloop, rows)}
 }
 
 func release() table {
@@ -73,10 +98,7 @@ func release() table {
 		more("Re-key and windowed aggregate, 4M flights", "flights", "rate", "/s", 0.95),
 		less("Processor time per record, same run", "flights", "cpu", "µs", 0),
 	}
-	for i := range rows {
-		rows[i].base.side = Release
-	}
-	return table{"Against the last release", "Release", "This build", rows}
+	return table{"Against the last release", "Release", "This build", against(Release, rows)}
 }
 
 func foreignJoin() table {
@@ -114,10 +136,7 @@ func callsAgainstFlink() table {
 		less("Delay at 1,000 a second, p50", "calldelay", "screening/p50", "ms", 0),
 		less("Delay at 1,000 a second, p99", "calldelay", "screening/p99", "ms", 0),
 	}
-	for i := range rows {
-		rows[i].base.side = Flink
-	}
-	return table{"Slow calls, against Flink", "Flink", "Lockstep", rows}
+	return table{"Slow calls, against Flink", "Flink", "Lockstep", against(Flink, rows)}
 }
 
 func fanout() table {
