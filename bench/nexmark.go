@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"os" // DEBUG
 	"runtime"
 	"slices"
 	"strconv"
@@ -190,7 +189,6 @@ func (f *fleet) timeQuery(ctx context.Context, release func() error, checker *ne
 		return sample{}, err
 	}
 	end, err := firstCovering(samples, ends)
-	for i := 0; i < len(samples) && samples[i].took <= end.took; i += 10 { fmt.Fprint(os.Stderr, samples[i].took.Milliseconds(), ":", samples[i].used.Milliseconds(), " ") }; fmt.Fprintln(os.Stderr) // DEBUG
 	end.outputs, _ = checker.Progress()
 	return end, err
 }

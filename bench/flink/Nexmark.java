@@ -41,24 +41,28 @@ public final class Nexmark {
         for (String end : job.settings.get("ends").split(",")) ends.put(new TopicPartition(job.settings.get("input"), ends.size()), Long.valueOf(end));
         var source = job.<Event>source().setValueOnlyDeserializer(new Read()).setBounded(OffsetsInitializer.offsets(ends)).build();
         DataStream<Event> events = job.env.fromSource(source, WatermarkStrategy.forBoundedOutOfOrderness(Duration.ofMillis(1)), "events");
-        DataStream<Bid> bids = events.filter(e -> e.bid() != null).map(Event::bid);
-        DataStream<Auction> auctions = events.filter(e -> e.auction() != null).map(Event::auction);
         job.write(switch (job.settings.get("query")) {
-            case "q0" -> bids.map(bid -> output(null, bid));
+            case "q0" -> bids(events).map(bid -> output(null, bid));
             case "q3" -> q3(events);
-            case "q4" -> q4(auctions, bids);
-            case "q5" -> q5(bids);
-            case "q7" -> q7(bids);
+            case "q4" -> q4(auctions(events), bids(events));
+            case "q5" -> q5(bids(events));
+            case "q7" -> q7(bids(events));
             case "q8" -> q8(events);
-            case "q11" -> q11(bids);
-            case "q13" -> bids.flatMap(new Enrich(job.settings.get("brokers"), job.settings.get("side")));
-            case "q17" -> q17(bids);
-            case "q18" -> q18(bids);
-            case "q19" -> bids.keyBy(Bid::auction).flatMap(new TopBids());
-            case "q20" -> q20(auctions, bids);
+            case "q11" -> q11(bids(events));
+            case "q13" -> bids(events).flatMap(new Enrich(job.settings.get("brokers"), job.settings.get("side")));
+            case "q17" -> q17(bids(events));
+            case "q18" -> q18(bids(events));
+            case "q19" -> bids(events).keyBy(Bid::auction).flatMap(new TopBids());
+            case "q20" -> q20(auctions(events), bids(events));
             default -> throw new IllegalArgumentException("no query is called " + job.settings.get("query"));
         });
     }
+
+    // Flink runs every step that is declared, even one that leads nowhere. So a query declares only those that it uses.
+
+    static DataStream<Bid> bids(DataStream<Event> events) { return events.filter(e -> e.bid() != null).map(Event::bid); }
+
+    static DataStream<Auction> auctions(DataStream<Event> events) { return events.filter(e -> e.auction() != null).map(Event::auction); }
 
     static DataStream<Jobs.Output> q3(DataStream<Event> events) {
         var sellers = events.filter(Event::hasLocalPerson).map(e -> Tuple2.of(e.person().id(), Seller.of(e.person())), Keyed.type(Seller.class));
