@@ -27,9 +27,10 @@ type mark struct {
 
 // A backlog is work that waits for a worker.
 type backlog struct {
-	records  int
-	progress func() (records int, err error) // reaches records when all is committed
-	scraped  bool
+	records      int
+	progress     func() (records int, err error) // reaches records when all is committed
+	scraped      bool
+	checkpointed bool // progress shows only at Flink's checkpoints
 }
 
 // timeBacklog starts one worker, and follows it until it has committed the backlog or is cut short.
@@ -68,9 +69,28 @@ func (f *fleet) timeBacklog(ctx context.Context, b backlog) (_ figures, err erro
 	if done := marks[len(marks)-1].records; done < b.records {
 		f.result.Note = fmt.Sprintf("cut short after %s records, while its state was still smaller", humanize.Comma(int64(done)))
 	}
+	if b.checkpointed {
+		marks = fullCheckpoints(marks)
+	}
 	measured := throughput(marks)
 	measured["memory"] = w.peak
 	return measured, nil
+}
+
+// fullCheckpoints keeps one mark for each checkpoint, whose subtasks commit their offsets a moment apart. It drops the
+// last checkpoint, for which the job has waited idle, unless the backlog is too small to do without it.
+func fullCheckpoints(marks []mark) []mark {
+	const moment = 300 * time.Millisecond
+	var full []mark
+	for i, m := range marks[:len(marks)-1] {
+		if i == 0 || marks[i+1].at.Sub(m.at) > moment {
+			full = append(full, m)
+		}
+	}
+	if len(full) < 3 {
+		return marks
+	}
+	return full
 }
 
 // throughput leaves out what came before the first mark past warmShare. Marks start with that of the launch.
@@ -98,7 +118,7 @@ func (t *trial) ledgerBacklog(ctx context.Context, under string, p payments, d d
 			records, _, err := f.committed(ctx)
 			return records, err
 		}
-		measured, err := f.timeBacklog(ctx, backlog{p.count, progress, t.scenario.scraped})
+		measured, err := f.timeBacklog(ctx, backlog{p.count, progress, t.scenario.scraped, t.onFlink()})
 		if err != nil {
 			return err
 		}

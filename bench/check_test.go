@@ -82,6 +82,14 @@ func TestThroughputLeavesOutTheStart(t *testing.T) {
 	}
 }
 
+func TestFlinksWaitForItsLastCheckpointIsNotTimed(t *testing.T) {
+	at := func(millis int64, records int) mark { return mark{at: time.UnixMilli(millis), records: records} }
+	marks := []mark{at(0, 0), at(4950, 200), at(5000, 400), at(5950, 600), at(6000, 800), at(6950, 810), at(7000, 820)}
+	if got := throughput(fullCheckpoints(marks))["rate"]; got != 400 {
+		t.Errorf("the rate is %g, want 400", got)
+	}
+}
+
 func TestWaitsCountFromTheDueTime(t *testing.T) {
 	s := stopwatch{epoch: time.Now()}
 	answer := func(number int, partition int32, at time.Duration) {

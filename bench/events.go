@@ -60,8 +60,19 @@ func growth(ctx context.Context, t *trial) error {
 	return t.live(ctx, "large/", 10*eventState, h)
 }
 
-// live takes a fleet through its history. The workers share the tasks before there is any state, so that Kafka
-// Streams need not spend minutes on moving it.
+// buildState starts the workers, and has them answer the payments. They share the tasks before there is any state, so
+// that Kafka Streams need not spend minutes on moving it.
+func (tr *traffic) buildState(ctx context.Context, p payments, static bool, disks ...string) error {
+	if err := tr.startAll(ctx, static, disks...); err != nil {
+		return err
+	}
+	if err := tr.produce(ctx, tr.input, p.records(tr.ledger)); err != nil {
+		return err
+	}
+	return tr.drain(ctx)
+}
+
+// live takes a fleet through its history.
 func (t *trial) live(ctx context.Context, prefix string, state int, h history) error {
 	p := payments{count: t.count(state), accounts: t.count(state)}
 	d := deployment{
@@ -69,13 +80,7 @@ func (t *trial) live(ctx context.Context, prefix string, state int, h history) e
 		settings: append(slices.Clone(streamsRecovery), fmt.Sprint("num.standby.replicas=", h.standbys)),
 	}
 	return t.deployLive(ctx, p.accounts, d, func(ctx context.Context, tr *traffic) error {
-		if err := tr.startAll(ctx, h.static, h.disks...); err != nil {
-			return err
-		}
-		if err := t.produce(ctx, tr.input, p.records(tr.ledger)); err != nil {
-			return err
-		}
-		if err := tr.drain(ctx); err != nil {
+		if err := tr.buildState(ctx, p, h.static, h.disks...); err != nil {
 			return err
 		}
 		for _, e := range h.events {
@@ -144,11 +149,11 @@ func killSecond(ctx context.Context, tr *traffic, _ figures) error {
 // restartOnly kills the only worker and starts it again, with its state or without.
 func restartOnly(keepDisk bool) func(context.Context, *traffic, figures) error {
 	return func(_ context.Context, tr *traffic, _ figures) error {
-		w := tr.workers[len(tr.workers)-1]
+		w := tr.newest()
 		w.kill()
 		if !keepDisk {
 			// Deleting takes time, which a worker on a new machine would not wait for.
-			if err := os.Rename(w.stateDir, w.stateDir+"-lost"); err != nil {
+			if err := os.Rename(w.stateDir, fmt.Sprint(w.stateDir, "-lost-", len(tr.workers))); err != nil {
 				return err
 			}
 		}

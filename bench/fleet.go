@@ -43,6 +43,7 @@ var (
 	flinkRocksDB = []string{
 		"state.backend.type=rocksdb", "execution.checkpointing.incremental=true", "taskmanager.memory.managed.size=1g",
 		"state.backend.rocksdb.use-bloom-filter=true", "state.backend.rocksdb.timer-service.factory=HEAP",
+		"execution.checkpointing.interval=5s", // each one flushes the memtables
 	}
 	flinkDelay   = []string{"execution.checkpointing.interval=100ms", "execution.buffer-timeout.interval=5ms"}
 	flinkNexmark = []string{"execution.checkpointing.interval=5s", "execution.checkpointing.min-pause=5s"}
@@ -158,6 +159,8 @@ func (f *fleet) start(disk string, static bool) (*worker, error) {
 	return w, nil
 }
 
+func (f *fleet) newest() *worker { return f.workers[len(f.workers)-1] }
+
 func when(condition bool, args ...string) []string {
 	if condition {
 		return args
@@ -193,6 +196,25 @@ func (f *fleet) balanced(ctx context.Context, members int) bool {
 		}
 	}
 	return equal == members && len(groups[f.name].Members) == members
+}
+
+// awaitRest returns once the newest worker has committed so much input, and has then been nearly idle for a while: by then
+// later stages are done too. It calls look at each poll.
+func (f *fleet) awaitRest(ctx context.Context, input int, look func()) error {
+	const while, busy = time.Second, 250 * time.Millisecond
+	w := f.newest()
+	since, used := time.Now(), w.usage()
+	return await(ctx, "the worker to come to rest", f.patience, func() (int, bool) {
+		look()
+		committed, all, err := f.committed(ctx)
+		if err != nil {
+			f.fail(err)
+		}
+		if now := w.usage(); committed < input || now-used > busy {
+			since, used = time.Now(), now
+		}
+		return all, time.Since(since) > while
+	})
 }
 
 // errPatience says that a wait was given up.

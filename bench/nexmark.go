@@ -72,6 +72,7 @@ func (t *trial) runQuery(ctx context.Context, q nexmark.Query) error {
 			t.record("", figures{
 				"rate": float64(timed) / measured.took.Seconds(), "cpu": float64(measured.used.Microseconds()) / float64(timed),
 				"memory": f.workers[0].peak, "outputs": float64(measured.outputs),
+				"compiling": 100 * measured.compiling.Seconds() / max(measured.used, time.Millisecond).Seconds(),
 			})
 		}
 		return err
@@ -122,33 +123,35 @@ func (f *fleet) warmUp(ctx context.Context, first, others iter.Seq[*kgo.Record])
 		return nil, err
 	}
 	runtime.GC() // rather now than beside the worker
-	return func() error { return client.EndTransaction(ctx, kgo.TryCommit) }, f.awaitRest(ctx, warm, func() {})
+	if err := f.awaitRest(ctx, warm, func() {}); err != nil {
+		return nil, err
+	}
+	return func() error { return client.EndTransaction(ctx, kgo.TryCommit) }, f.awaitCompilers(ctx)
 }
 
-// awaitRest returns once the worker has committed so much input, and has then been nearly idle for a while: by then
-// later stages and a JVM's compiler are done too. It calls look at each poll.
-func (f *fleet) awaitRest(ctx context.Context, input int, look func()) error {
-	const while, busy = time.Second, 250 * time.Millisecond
-	w := f.workers[0]
-	since, used := time.Now(), w.usage()
-	return await(ctx, "the worker to come to rest", f.patience, func() (int, bool) {
-		look()
-		committed, all, err := f.committed(ctx)
-		if err != nil {
-			f.fail(err)
+// awaitCompilers returns once a JVM's compilers have worked off their queue.
+func (f *fleet) awaitCompilers(ctx context.Context) error {
+	const while, busy = 300 * time.Millisecond, 10 * time.Millisecond
+	for before := time.Duration(0); ; {
+		now := f.newest().compiling()
+		if now-before <= busy {
+			return nil
 		}
-		if now := w.usage(); committed < input || now-used > busy {
-			since, used = time.Now(), now
+		before = now
+		if err := sleep(ctx, while); err != nil {
+			return err
 		}
-		return all, time.Since(since) > while
-	})
+	}
 }
 
 // A sample says how much output had committed at one moment of a run.
 type sample struct {
 	took, used time.Duration // by the clock, and of processor time
 	stable     [partitions]int64
-	outputs    int // only in the sample that ends a run
+
+	// Only the sample that ends a run has these.
+	outputs   int
+	compiling time.Duration // the processor time of a JVM's compilers
 }
 
 // timeQuery releases the backlog, and returns the first sample by which the last output had committed. Reading the
@@ -165,6 +168,7 @@ func (f *fleet) timeQuery(ctx context.Context, release func() error, checker *ne
 	finishProfile := f.startProfile(ctx, w)
 	defer finishProfile()
 	var samples []sample
+	compiled := w.compiling()
 	began, used := time.Now(), w.usage()
 	look := func() {
 		offsets, err := f.admin.ListCommittedOffsets(ctx, f.output)
@@ -183,12 +187,14 @@ func (f *fleet) timeQuery(ctx context.Context, release func() error, checker *ne
 	if err := f.awaitRest(ctx, input, look); err != nil {
 		return sample{}, err
 	}
+	compiling := w.compiling() - compiled
 	finishProfile()
 	ends, err := f.checkQuery(ctx, checker, look)
 	if err != nil {
 		return sample{}, err
 	}
 	end, err := firstCovering(samples, ends)
+	end.compiling = compiling
 	end.outputs, _ = checker.Progress()
 	return end, err
 }

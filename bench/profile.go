@@ -18,7 +18,16 @@ func (f *fleet) startProfile(ctx context.Context, w *worker) (finish func()) {
 	}
 	var enough atomic.Bool
 	done := make(chan error, 1)
-	go func() { done <- w.profileUntil(ctx, &enough, strings.ReplaceAll(f.profile, "*", f.scenario.name)) }()
+	go func() {
+		err := await(ctx, "the worker to listen", f.patience, func() (int, bool) {
+			_, err := w.get(ctx, "/metrics")
+			return 0, err == nil
+		})
+		if err == nil {
+			err = w.profileUntil(ctx, &enough, strings.ReplaceAll(f.profile, "*", f.scenario.name))
+		}
+		done <- err
+	}()
 	return sync.OnceFunc(func() {
 		enough.Store(true)
 		if err := <-done; err != nil {

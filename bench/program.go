@@ -134,7 +134,8 @@ func (l *lab) buildJava(ctx context.Context, folder, lib string, args ...string)
 	}
 	return program{append([]string{
 		"java", "-XX:+UseParallelGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-		"-Djava.io.tmpdir=" + l.scratch, // a killed worker leaves its native libraries there
+		"-XX:-UseDynamicNumberOfCompilerThreads", // a thread that ends would take its processor time with it
+		"-Djava.io.tmpdir=" + l.scratch,          // a killed worker leaves its native libraries there
 		"-cp", classes + string(filepath.ListSeparator) + jars,
 	}, args...), digest}, nil
 }

@@ -90,6 +90,17 @@ func (w *worker) usage() time.Duration {
 	return w.cmd.ProcessState.UserTime() + w.cmd.ProcessState.SystemTime()
 }
 
+// compiling returns the processor time that a JVM's compiler threads have used so far. It shows whether the JVM was warm.
+func (w *worker) compiling() (used time.Duration) {
+	threads, _ := procfs.AllThreads(w.cmd.Process.Pid) // A worker that has exited has none.
+	for _, thread := range threads {
+		if stat, err := thread.Stat(); err == nil && strings.Contains(stat.Comm, "CompilerThre") {
+			used += time.Duration(stat.CPUTime() * float64(time.Second))
+		}
+	}
+	return used
+}
+
 func processorTime(pid int) (time.Duration, error) {
 	process, err := procfs.NewProc(pid)
 	if err != nil {

@@ -16,6 +16,7 @@ const eachSpeedup, meanSpeedup, memoryShare = 2, 3, 0.5
 type entry struct {
 	side              string
 	rate, cpu, memory summary
+	compiling         summary // a JVM's share of its processor time, in percent
 }
 
 // A contest is one query, with Flink on whichever state was faster.
@@ -45,7 +46,7 @@ func (all Results) contests() (ran []contest) {
 	for _, q := range nexmark.Queries {
 		of := func(side string) entry {
 			get := func(name string) summary { return all.summarize(figure{q.Name, side, name}) }
-			return entry{side, get("rate"), get("cpu"), get("memory")}
+			return entry{side, get("rate"), get("cpu"), get("memory"), get("compiling")}
 		}
 		if c := (contest{q, of(Lockstep), faster(of(Flink), of(FlinkRocksDB)), of(Streams)}); c.ours.rate.runs+c.peer().rate.runs > 0 {
 			ran = append(ran, c)
@@ -60,8 +61,9 @@ func (all Results) nexmarkTable() string {
 		return ""
 	}
 	var out strings.Builder
-	out.WriteString("### Nexmark\n\nSpeed is in thousands of events a second. The columns after it compare Lockstep with the faster peer.\n\n")
-	out.WriteString("| Query | Kafka Streams | Flink | Lockstep | Ratio | µs an event | Peak MB | Targets | Runs |\n|---|--:|--:|--:|--:|--:|--:|---|--:|\n")
+	out.WriteString("### Nexmark\n\nSpeed is in thousands of events a second. The columns after it compare Lockstep with the faster peer.\n")
+	out.WriteString("\"Compiling\" is the share of that peer's processor time that its JVM's compilers took. A longer run would gain about so much.\n\n")
+	out.WriteString("| Query | Kafka Streams | Flink | Lockstep | Ratio | µs an event | Peak MB | Compiling | Targets | Runs |\n|---|--:|--:|--:|--:|--:|--:|--:|---|--:|\n")
 	product, compared := 1.0, 0
 	for _, c := range contests {
 		out.WriteString("| " + strings.Join(c.cells(), " | ") + " |\n")
@@ -71,7 +73,7 @@ func (all Results) nexmarkTable() string {
 	}
 	if compared > 0 {
 		mean := math.Pow(product, 1/float64(compared))
-		fmt.Fprintf(&out, "| Geometric mean of %d | | | | %s× | | | %d×: %s | |\n", compared, number(mean), meanSpeedup, verdict(mean >= meanSpeedup, false))
+		fmt.Fprintf(&out, "| Geometric mean of %d | | | | %s× | | | | %d×: %s | |\n", compared, number(mean), meanSpeedup, verdict(mean >= meanSpeedup, false))
 	}
 	return out.String() + "\n"
 }
@@ -85,10 +87,11 @@ func (c contest) cells() []string {
 		}
 		return s.format("")
 	}
-	versus := func(ours, peer summary) string {
-		text := func(s summary) string { s.runs = min(s.runs, 1); return cmp.Or(s.format(""), "none") }
-		return text(ours) + " against " + text(peer)
+	median := func(s summary, unit string) string {
+		s.runs = min(s.runs, 1) // leaves out the least and the greatest
+		return cmp.Or(s.format(unit), "none")
 	}
+	versus := func(ours, peer summary) string { return median(ours, "") + " against " + median(peer, "") }
 	peer, ratio, targets := c.peer(), "", ""
 	if c.speedup() > 0 {
 		ratio = number(c.speedup()) + "×"
@@ -97,7 +100,7 @@ func (c contest) cells() []string {
 	}
 	return []string{
 		c.query.Name + ", " + c.query.About, speed(c.streams), speed(c.flink), speed(c.ours), ratio,
-		versus(c.ours.cpu, peer.cpu), versus(c.ours.memory, peer.memory), targets,
+		versus(c.ours.cpu, peer.cpu), versus(c.ours.memory, peer.memory), median(peer.compiling, "%"), targets,
 		fmt.Sprintf("%d, %d, %d", c.streams.rate.runs, c.flink.rate.runs, c.ours.rate.runs),
 	}
 }

@@ -69,7 +69,7 @@ func TestPlot(t *testing.T) {
 
 func TestNexmarkComparesWithTheFasterPeer(t *testing.T) {
 	query := func(name, side string, rate, memory float64) Result {
-		return Result{Scenario: name, Side: side, Scale: 1, Figures: map[string]float64{"rate": rate, "cpu": 1e6 / rate, "memory": memory}}
+		return Result{Scenario: name, Side: side, Scale: 1, Figures: map[string]float64{"rate": rate, "cpu": 1e6 / rate, "memory": memory, "compiling": memory / 100}}
 	}
 	results := saved(t,
 		query("q0", Streams, 200_000, 300), query("q0", Flink, 100_000, 900), query("q0", Lockstep, 200_000, 200),
@@ -77,9 +77,9 @@ func TestNexmarkComparesWithTheFasterPeer(t *testing.T) {
 		query("q20", Lockstep, 50_000, 200))
 	text := results.Markdown()
 	for _, want := range []string{
-		"| 200 | 100 | 200 | 1× | 5 against 5 | 200 against 300 | 2×: **missed**; half the memory: **missed** | 1, 1, 1 |",
-		"| 10 | 25, RocksDB | 100 | 4× | 10 against 40 | 200 against 800 | 2×: met; half the memory: met | 1, 1, 1 |",
-		"| Geometric mean of 2 | | | | 2× | | | 3×: **missed** | |",
+		"| 200 | 100 | 200 | 1× | 5 against 5 | 200 against 300 | 3 % | 2×: **missed**; half the memory: **missed** | 1, 1, 1 |",
+		"| 10 | 25, RocksDB | 100 | 4× | 10 against 40 | 200 against 800 | 8 % | 2×: met; half the memory: met | 1, 1, 1 |",
+		"| Geometric mean of 2 | | | | 2× | | | | 3×: **missed** | |",
 	} {
 		if !strings.Contains(text, want) {
 			t.Errorf("no %q in:\n%s", want, text)

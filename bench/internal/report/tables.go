@@ -9,7 +9,7 @@ var Loads = []int{200, 2_000, 10_000, 50_000}
 var CommitIntervals = []string{"2ms", "10ms", "50ms", "250ms"}
 
 func tables() []table {
-	return []table{speed(), againstFlink(), handloop(), release(), foreignJoin(), whale(), calls(), callsAgainstFlink(), curve(), recovery(), growth(), fanout(), memory(), narrow(), isolation(), commits(), quiet()}
+	return []table{speed(), againstFlink(), handloop(), release(), foreignJoin(), whale(), calls(), callsAgainstFlink(), curve(), recovery(), restore(), growth(), fanout(), memory(), narrow(), isolation(), commits(), quiet()}
 }
 
 // more compares with Kafka Streams a figure that should be large.
@@ -201,6 +201,14 @@ func recovery() table {
 	}}
 }
 
+func restore() table {
+	return table{"A restore from a lost disk", "Bare read", "Lockstep", []row{
+		{label: "10M payments of state: the longest wait, against a read of the changelog", unit: "s", base: figure{"restore", Lockstep, "read"}, ours: figure{"restore", Lockstep, "lost/wait"}, most: 2},
+		alone("Records in the changelog", "restore", "records", "", 0),
+		alone("Peak resident memory, same run", "restore", "memory", "MB", 0),
+	}}
+}
+
 func growth() table {
 	t := table{"Growth", "Smaller", "Larger", []row{
 		againstBacklog("12 and 500 partitions: processor time per record", "partitions", "cpu", "µs"),
@@ -213,9 +221,9 @@ func growth() table {
 	for _, c := range [][2]string{
 		{"long", "Backlogs of 2M and 20M"}, {"timers", "100,000 and 1M pending timers"}, {"windows", "100,000 and 1M open windows"},
 	} {
-		t.rows = append(t.rows,
-			change(c[1]+": processor time per record", c[0], "small", "large", "cpu", "µs"),
-			change(c[1]+": peak memory", c[0], "small", "large", "memory", "MB"))
+		cost := change(c[1]+": processor time per record", c[0], "small", "large", "cpu", "µs")
+		cost.most = 1.2 // the same, but for noise
+		t.rows = append(t.rows, cost, change(c[1]+": peak memory", c[0], "small", "large", "memory", "MB"))
 	}
 	return t
 }
