@@ -17,7 +17,8 @@ import (
 // A program that has only sinks and sources passes a job without inputs, which gives it its name: see [Named].
 //
 // Under --plan, in a program that imports a sink or a source, each of also is called with a context that has ended.
-// Sinks and sources then add their plans, and change nothing.
+// Sinks and sources then add their plans, and change nothing. A program that imports a source does so at every start,
+// to have the source's topics created before the job looks for them. Under --until-end, sources run before the job.
 //
 // SIGTERM or an interrupt stops the worker in good order, and a second one at once. Main does not return: it exits
 // with 0, with 1 after one log line that says why the job stopped, or with 2 for a wrong command line.

@@ -1,8 +1,3 @@
-// Package beside serves what runs beside a job, such as a sink or a source: it gives each an identity, and lets --plan
-// reach it.
-//
-// Those are plain functions, which a program may wrap in its own, so Main cannot tell them from any other. It calls
-// each with a context that has ended, under which a function that knows nothing of plans returns at once.
 package beside
 
 import (
@@ -29,11 +24,12 @@ func ExpectPlans() { expected.Store(true) }
 type offers struct {
 	mu       sync.Mutex
 	printers []Printer
+	creators []func(context.Context) error
 }
 
 type offersKey struct{}
 
-// OfferPlan reports whether ctx is that of --plan. The caller must then return nil at once, and plan is called later.
+// OfferPlan reports whether Main is only asking. The caller must then return nil at once. Under --plan, plan is called later.
 func OfferPlan(ctx context.Context, plan Printer) bool {
 	o, planning := ctx.Value(offersKey{}).(*offers)
 	if planning {
@@ -49,6 +45,19 @@ func PrintPlans(ctx context.Context, out io.Writer, run func(context.Context) er
 	if !expected.Load() {
 		return nil
 	}
+	printers, _, err := ask(ctx, run)
+	if err != nil {
+		return err
+	}
+	var refusals []error
+	for _, plan := range printers {
+		refusals = append(refusals, plan(ctx, out))
+	}
+	return errors.Join(refusals...)
+}
+
+// ask calls run with a context that has ended, and returns what it offers.
+func ask(ctx context.Context, run func(context.Context) error) (printers []Printer, creators []func(context.Context) error, err error) {
 	var o offers
 	ended, end := context.WithCancel(context.WithValue(ctx, offersKey{}, &o))
 	end()
@@ -57,16 +66,11 @@ func PrintPlans(ctx context.Context, out io.Writer, run func(context.Context) er
 	select {
 	case err := <-returned:
 		if err != nil && !errors.Is(err, context.Canceled) {
-			return err
+			return nil, nil, err
 		}
 	case <-time.After(returnPatience):
 	}
 	o.mu.Lock()
-	printers := slices.Clone(o.printers)
-	o.mu.Unlock()
-	var refusals []error
-	for _, plan := range printers {
-		refusals = append(refusals, plan(ctx, out))
-	}
-	return errors.Join(refusals...)
+	defer o.mu.Unlock()
+	return slices.Clone(o.printers), slices.Clone(o.creators), nil
 }

@@ -22,7 +22,30 @@ func (f *flags) runWithoutJob(ctx context.Context, config worker.Config, also []
 		return printPlans(ctx, config, also)
 	}
 	paceCollector(config.Memory)
-	return runAll(ctx, config, shareMemory(nil, also))
+	return runBeside(ctx, config, nil, also)
+}
+
+// runBeside runs the job, unless it is nil, and the others. Sources come first, since the rest read their topics.
+func runBeside(ctx context.Context, config worker.Config, job Runner, also []Runner) error {
+	runs := shareMemory(job, also)
+	firstOther := len(runs) - len(also)
+	var sources, rest []Runner
+	for i, run := range runs {
+		var isSource bool
+		var err error
+		if i >= firstOther {
+			isSource, err = beside.PrepareSources(ctx, func(ctx context.Context) error { return run(ctx, config) })
+		}
+		switch {
+		case err != nil:
+			return err
+		case isSource:
+			sources = append(sources, run)
+		default:
+			rest = append(rest, run)
+		}
+	}
+	return runAll(ctx, config, append(sources, rest...))
 }
 
 func printPlans(ctx context.Context, config worker.Config, also []Runner) error {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/lockstep-streams/lockstep/internal/beside"
 	"github.com/lockstep-streams/lockstep/internal/worker"
 )
 
@@ -31,5 +32,25 @@ func TestRunnersShareTheMemory(t *testing.T) {
 		if !slices.Equal(got, c.want) {
 			t.Errorf("the shares are %d MiB, want %d", got, c.want)
 		}
+	}
+}
+
+func TestASourceCreatesItsTopicsAndRunsFirst(t *testing.T) {
+	beside.ExpectSources()
+	var steps []string
+	runner := func(name string) Runner {
+		return func(ctx context.Context, _ worker.Config) error {
+			if name == "source" {
+				beside.OfferTopics(ctx, func(context.Context) error { steps = append(steps, "topics"); return nil })
+			}
+			if ctx.Err() == nil {
+				steps = append(steps, name)
+			}
+			return nil
+		}
+	}
+	err := runBeside(t.Context(), worker.Config{UntilEnd: true}, runner("job"), []Runner{runner("sink"), runner("source")})
+	if want := []string{"topics", "source", "job", "sink"}; err != nil || !slices.Equal(steps, want) {
+		t.Errorf("the steps were %q, want %q (%v)", steps, want, err)
 	}
 }

@@ -76,7 +76,7 @@ func (f *flags) run(ctx context.Context, job *graph.Builder, also []Runner) erro
 	}
 	config.UntilEnd = config.UntilEnd || plan.Final
 	runJob := func(ctx context.Context, config worker.Config) error { return worker.Run(ctx, plan, config) }
-	return runAll(ctx, config, shareMemory(runJob, also))
+	return runBeside(ctx, config, runJob, also)
 }
 
 func runAll(ctx context.Context, config worker.Config, runs []Runner) error {

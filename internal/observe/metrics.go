@@ -41,7 +41,7 @@ type Metrics struct {
 }
 
 // NewMetrics also registers the metrics with the user's registerer, unless that is nil. Close undoes that.
-func NewMetrics(monitor *Monitor, users prometheus.Registerer) (*Metrics, error) {
+func NewMetrics(monitor *Monitor, users prometheus.Registerer, more ...prometheus.Collector) (*Metrics, error) {
 	// Prometheus gives the label "job" to the scrape's own name.
 	m := &Metrics{monitor: monitor, users: users, registry: prometheus.NewRegistry(), job: prometheus.Labels{"job_name": monitor.config.Job}}
 	m.declare()
@@ -49,6 +49,7 @@ func NewMetrics(monitor *Monitor, users prometheus.Registerer) (*Metrics, error)
 	m.KafkaHook = hook
 	m.all = append(append(m.all, kafka...), newGauges(m.monitor, m.job), m.calls, monitor.stepSeconds)
 
+	m.all = append(m.all, more...)
 	m.registry.MustRegister(m, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	if users != nil {
 		if err := users.Register(m); err != nil {

@@ -26,7 +26,7 @@ const planPatience = time.Minute
 func (s Sink[T]) printPlan(ctx context.Context, out io.Writer, config worker.Config) error {
 	config.UntilEnd = false
 	w := newWorker(config, cmp.Or(s.Group, s.Name), s.Topic, "")
-	defer w.stop(nil)
+	defer w.host.Stop(nil)
 	destination, err := s.Open(Env{Config: config, Log: w.log})
 	if err != nil {
 		return err

@@ -99,12 +99,13 @@ func (s Sink[T]) run(ctx context.Context, config worker.Config) error {
 	self := beside.Identity(config.StateDir, s.Name, config.InstanceID)
 	defer self.Release()
 	w := newWorker(config, cmp.Or(s.Group, s.Name), s.Topic, self.Instance)
-	defer w.stop(nil)
-	stopObserving, err := w.observe(ctx)
+	defer w.host.Stop(nil)
+	metrics, stopObserving, err := w.host.Observe(ctx)
 	if err != nil {
 		return err
 	}
 	defer stopObserving()
+	w.metrics = metrics
 	destination, err := s.Open(Env{Config: config, Log: w.log, Dir: self.Dir})
 	if err != nil {
 		return err

@@ -65,7 +65,7 @@ func (w *sinkWorker) runTask(ctx context.Context, t *task, attempt func(context.
 	switch err := t.watchCalls(ended); {
 	case ctx.Err() != nil:
 	case err != nil:
-		w.stop(err)
+		w.host.Stop(err)
 	default:
 		t.done.Store(true)
 		t.member.RequestRound(coordinator.CauseDone)

@@ -2,7 +2,6 @@ package runner
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -11,12 +10,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lockstep-streams/lockstep/coordinator"
+	"github.com/lockstep-streams/lockstep/internal/beside"
 	"github.com/lockstep-streams/lockstep/internal/failure"
 	"github.com/lockstep-streams/lockstep/internal/fetch"
-	"github.com/lockstep-streams/lockstep/internal/groupflags"
 	"github.com/lockstep-streams/lockstep/internal/network"
 	"github.com/lockstep-streams/lockstep/internal/observe"
-	"github.com/lockstep-streams/lockstep/internal/peers"
 	jobworker "github.com/lockstep-streams/lockstep/internal/worker"
 	"github.com/lockstep-streams/lockstep/txn"
 )
@@ -39,7 +37,7 @@ type sinkWorker struct {
 	trouble                *failure.Log
 
 	metrics *observe.Metrics // nil under --plan
-	peer    *peers.Port
+	host    *beside.Worker
 
 	network         *network.Network
 	client          *kgo.Client
@@ -50,12 +48,6 @@ type sinkWorker struct {
 	known atomic.Pointer[knownTopics]
 	ends  map[string][]int64 // by topic and partition, under UntilEnd
 
-	member   atomic.Pointer[coordinator.Member]
-	draining atomic.Bool
-	// stopCtx is done once something has called stop, with the cause.
-	stopCtx context.Context
-	stop    context.CancelCauseFunc
-
 	mu    sync.Mutex
 	tasks map[int32]*task
 }
@@ -63,7 +55,11 @@ type sinkWorker struct {
 func newWorker(config jobworker.Config, group, topic, instance string) *sinkWorker {
 	w := &sinkWorker{config: config, group: group, topic: topic, instance: instance, log: config.Logger.With("sink", config.Job), tasks: map[int32]*task{}}
 	w.trouble = failure.NewLog(w.log)
-	w.stopCtx, w.stop = context.WithCancelCause(context.Background())
+	w.host = &beside.Worker{
+		Config: config, Group: group, Instance: instance, Log: w.log, Stage: stageName, Topic: topic,
+		Partitions: func() int32 { return w.known.Load().input.Partitions }, Tasks: w.accounts,
+	}
+	w.host.Stopped, w.host.Stop = context.WithCancelCause(context.Background())
 	return w
 }
 
@@ -121,84 +117,12 @@ func (w *sinkWorker) persist(ctx context.Context, try func(context.Context) erro
 
 // serve lands the partitions that the group gives this worker. Each call of attempt is one takeover.
 func (w *sinkWorker) serve(ctx context.Context, attempt func(context.Context, *task) error) error {
-	if w.stopCtx.Err() != nil {
-		return context.Cause(w.stopCtx)
-	}
-	// The member outlives ctx, since tasks commit what they have finished when that ends.
-	background, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	member, err := coordinator.Join(background, coordinator.Config{
-		Group: w.group, Instance: w.instance, Client: w.network.Options(), SessionTimeout: w.config.SessionTimeout,
-		Report: w.report, OnRound: w.metrics.Round, Logger: w.log,
+	return w.host.Serve(ctx, beside.Duties{
+		Client: w.client, Options: w.network.Options(), Watch: w.review,
+		Task: func(ctx context.Context, member *coordinator.Member, id coordinator.TaskID, tenure coordinator.Tenure) {
+			w.runTask(ctx, &task{sinkWorker: w, member: member, id: id, tenure: tenure}, attempt)
+		},
 	})
-	if err != nil {
-		return err
-	}
-	defer member.Close()
-	w.member.Store(member)
-	defer w.member.Store(nil)
-
-	serving, stopServing := context.WithCancel(ctx)
-	defer stopServing()
-	context.AfterFunc(w.stopCtx, stopServing)
-	context.AfterFunc(serving, func() { w.draining.Store(true) })
-	neighbours := peers.Watcher{Member: member, Own: w.peer, KeepsMembership: w.config.InstanceID != "", Log: w.log}
-	var services sync.WaitGroup
-	services.Go(func() { _ = neighbours.Run(background) })
-	services.Go(func() { w.review(serving, member) })
-	if w.config.UntilEnd {
-		services.Go(func() { awaitEnd(serving, member); stopServing() })
-	}
-	err = member.Serve(serving, func(ctx context.Context, id coordinator.TaskID, tenure coordinator.Tenure) error {
-		w.runTask(ctx, &task{sinkWorker: w, member: member, id: id, tenure: tenure}, attempt)
-		return nil
-	})
-	stopServing()
-	if err = groupflags.Explain(err, w.config.SessionTimeout); err == nil {
-		err = context.Cause(w.stopCtx)
-	}
-	restarts := w.config.InstanceID != "" && err == nil && ctx.Err() != nil
-	if !restarts && !errors.Is(err, coordinator.ErrTwin) {
-		w.leave(member)
-	}
-	cancel()
-	services.Wait()
-	return err
-}
-
-func (w *sinkWorker) leave(member *coordinator.Member) {
-	ctx, cancel := context.WithTimeout(context.Background(), kafkaPatience)
-	defer cancel()
-	if err := member.Leave(ctx); err != nil {
-		w.log.Warn("could not leave the group; its session will run out", "error", err)
-	}
-}
-
-// awaitEnd returns when every partition has reached its end, or ctx has ended.
-func awaitEnd(ctx context.Context, member *coordinator.Member) {
-	for ctx.Err() == nil {
-		view, changed := member.View()
-		if len(view.Done) > 0 {
-			return
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-	}
-}
-
-func (w *sinkWorker) report(*coordinator.View) coordinator.Report {
-	r := coordinator.Report{
-		Stages:  []coordinator.Stage{{Name: stageName, Topics: []string{w.topic}, Partitions: w.known.Load().input.Partitions}},
-		Address: w.peer.Address, Rack: w.config.Rack, KeepMembership: w.config.InstanceID != "", Draining: w.draining.Load(),
-	}
-	for _, t := range w.running() {
-		if t.done.Load() {
-			r.Done = append(r.Done, t.id)
-		}
-	}
-	return r
 }
 
 func (w *sinkWorker) running() (tasks []*task) {
