@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -212,14 +213,19 @@ func (f *fleet) checkQuery(ctx context.Context, checker *nexmark.Checker, look f
 		look()
 		return checker.Progress()
 	})
-	if err == nil {
-		look()
-		err = f.workers[0].stop(ctx, f.patience)
+	if err == nil { // A job that refines may repeat right values until it stops, so the sampling goes on.
+		f.workers[0].signal(syscall.SIGTERM)
+		err = await(ctx, "the worker to exit", f.patience, func() (int, bool) {
+			exited := !f.workers[0].running()
+			look()
+			return 0, exited
+		})
 	}
 	if err == nil {
 		ctx, cancel := context.WithTimeout(ctx, f.patience)
 		defer cancel()
 		err = reader.CatchUp(ctx)
+		look()
 	}
 	reader.Close()
 	return ends, errors.Join(checker.Err(), err)
