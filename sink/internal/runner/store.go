@@ -43,6 +43,7 @@ type Store[T any] struct {
 
 // DraftID tells a draft from all others.
 type DraftID struct {
+	Journal   uuid.UUID
 	Partition int32
 	Offset    int64 // of the input, when the draft began
 	// Number is that of the commit that will hold the receipt. Once a draft is published, no other of the partition
@@ -280,7 +281,7 @@ func (s *staging[T]) add(ctx context.Context, r *fetch.Record) error {
 
 func (s *staging[T]) addToDraft(ctx context.Context, value T) (err error) {
 	if s.draft == nil {
-		id := DraftID{Partition: s.id.Partition, Offset: s.lanes[0].next.Load(), Number: s.record.Last.Number + 1, Token: rand.Text()}
+		id := DraftID{Journal: s.journal.topic.ID, Partition: s.id.Partition, Offset: s.lanes[0].next.Load(), Number: s.record.Last.Number + 1, Token: rand.Text()}
 		draft, err := s.store.Begin(ctx, id)
 		if err != nil {
 			return err
