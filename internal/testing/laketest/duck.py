@@ -6,7 +6,7 @@ import sys
 import duckdb
 
 database = duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 2})
-database.execute("SET TimeZone = 'UTC'; SET enable_external_file_cache = false")
+database.execute("SET TimeZone = 'UTC'; SET enable_external_file_cache = false; SET enable_progress_bar = false")
 if len(sys.argv) > 1:
     import s3fs
 

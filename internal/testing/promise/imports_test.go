@@ -11,7 +11,7 @@ func TestImportRules(t *testing.T) {
 	testOnly := []string{
 		"internal/devbroker", "coordinator/dev", "coordinator/internal/server", "coordinator/internal/sim", "internal/testing", "/kfake",
 	}
-	connectors := []string{"jackc/pgx", "twmb/avro", "bufbuild/protocompile", "franz-go/pkg/sr", "spf13/cobra", "go.opentelemetry.io"}
+	connectors := []string{"jackc/pgx", "twmb/avro", "bufbuild/protocompile", "franz-go/pkg/sr", "spf13/cobra", "go.opentelemetry.io", "parquet-go", "minio-go"}
 	above := []string{"lockstep/processor", "internal/worker", "internal/task"}
 	coordinator, txn, state := []string{"lockstep/coordinator"}, []string{"lockstep/txn"}, []string{"lockstep/state"}
 	forbidden := map[string][]string{
@@ -23,7 +23,8 @@ func TestImportRules(t *testing.T) {
 		"internal/operator":  slices.Concat([]string{"processor/processortest", "internal/worker"}, coordinator, txn),
 		"processor/codec":    {"lockstep/internal", "google.golang.org/protobuf"},
 		"examples/ledger":    slices.Concat(testOnly, connectors),
-		"examples/warehouse": testOnly,
+		"examples/warehouse": slices.Concat(testOnly, []string{"parquet-go", "minio-go"}),
+		"examples/archive":   slices.Concat(testOnly, []string{"jackc/pgx"}),
 		"examples/counter":   slices.Concat(above, testOnly),
 	}
 	// The worker's parts, in layers. None may depend on another of its layer, or on one of a layer before it.
