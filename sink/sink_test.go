@@ -54,9 +54,10 @@ func (r *rig) toDatabase(opts sink.DatabaseOptions) *memory {
 	return m
 }
 
-func (r *rig) toStore() {
+func (r *rig) toStore() folder {
 	f := folder(r.t.TempDir())
 	r.sink, r.read = sink.ToStore(sink.StoreOptions{Name: r.name, MaxAge: time.Millisecond}, r.topic, failingStore{f, r.mishaps}), f.read
+	return f
 }
 
 func forBothKinds(t *testing.T, test func(*rig)) {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -100,7 +102,42 @@ func (w *till) midTransaction(strike func()) {
 
 const partitions = 4
 
+func TestTheSinkHasAJobsPlanMetricsProbesAndFailover(t *testing.T) {
+	t.Parallel()
+	c := kafkatest.Start(t)
+	w := &till{Cluster: c, Database: pgtest.Start(t).Database(t), t: t, topic: c.Topic("payments", partitions)}
+	job, between := c.Name("warehouse"), c.Topic("distinct", partitions)
+	group := job + ":postgres:" + between
+	start := func(more ...string) *kafkatest.Worker {
+		// No session runs out within this test, so a failover cannot be waiting for that.
+		return c.Worker(kafkatest.Build(t, "."), append(more, "--job", job, "--input", w.topic, "--output", between, "--database", w.URL, "--session-timeout", "5m")...)
+	}
+	plan := start("--plan")
+	if code := plan.Wait(); code != 0 || !strings.Contains(plan.Log(), group) || !strings.Contains(plan.Log(), "0 of 4 partitions have an offset") {
+		t.Errorf("--plan exited with %d, or left out the sink:\n%s", code, plan.Log())
+	}
+	if tables := w.Query(`SELECT tablename::text FROM pg_tables WHERE schemaname = current_schema()`); len(tables) > 0 {
+		t.Errorf("--plan created %q", tables)
+	}
+
+	a := start()
+	a.AwaitLog("msg=landing")
+	w.pay(100)
+	kafkatest.Eventually(t, kafkatest.Timeout, func() error {
+		ready, _ := a.Get("/readyz")
+		if landed := a.Metric("lockstep_records_out_total", "job_name="+group); landed != 100 || ready != http.StatusOK {
+			return fmt.Errorf("the sink counts %v records, and /readyz answers %d", landed, ready)
+		}
+		return nil
+	})
+	start().AwaitLog("msg=landing")
+	a.Kill()
+	w.pay(100)
+	w.await()
+}
+
 func TestEachPaymentLandsOnceThroughKillsFreezesAndARestart(t *testing.T) {
+	t.Parallel()
 	server, c := pgtest.Start(t), kafkatest.Start(t)
 	w := &till{Cluster: c, Database: server.Database(t), t: t, topic: c.Topic("payments", partitions)}
 	job, between, session := c.Name("warehouse"), c.Topic("distinct", partitions), "6s" // the least that Kafka allows

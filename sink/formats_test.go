@@ -1,0 +1,66 @@
+package sink_test
+
+import (
+	"encoding/base64"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/lockstep-streams/lockstep/internal/testing/kafkatest"
+	"github.com/lockstep-streams/lockstep/internal/topics"
+	"github.com/lockstep-streams/lockstep/sink"
+)
+
+// These are as version 1 stores them, and must stay as they are.
+const (
+	fixtureOrigin = "\x01" + `{"partitions":1}`
+	fixtureCommit = "\x01" + `{"stage":"sink","number":1,"inputs":[{"topic":%q,"topic_id":%q,"partitions":1,"offset":1}],"settings":{%s}}`
+	fixtureAside  = "set-aside\x00%s\x00\x00\x00\x00\x00\x00\x00\x01"
+)
+
+func (r *rig) input() topics.Info {
+	input, err := topics.Await(r.Context(), r.Client, r.topic.Name())
+	r.must(err)
+	return input
+}
+
+// writeChangelog makes it look as if the sink had committed once, after the first record.
+func (r *rig) writeChangelog(settings string, entries ...*kgo.Record) {
+	name := r.name + "-sink-changelog"
+	_, err := topics.Changelog(name, 1).Create(r.Context(), r.Client)
+	r.must(err)
+	records := append([]*kgo.Record{kafkatest.Record("\x00origin", fixtureOrigin)}, entries...)
+	r.Produce(name, append(records, kafkatest.Record("\x00commit", fmt.Sprintf(fixtureCommit, r.topic.Name(), r.input().ID, settings)))...)
+}
+
+func TestAStoresVersion1OpensAndItsReceiptIsPublished(t *testing.T) {
+	r := newRig(t)
+	f := r.toStore()
+	r.feed("a", "b")
+	r.must(os.WriteFile(filepath.Join(string(f), "0-0.staged"), []byte("staged\n"), 0o600))
+	r.writeChangelog(`"receipt":"` + base64.StdEncoding.EncodeToString([]byte("0-0")) + `","sink":"store/1"`)
+	r.expect("staged", "b")
+}
+
+func TestADatabasesVersion1OpensAndWhatItListsIsNotLanded(t *testing.T) {
+	r := newRig(t)
+	r.toDatabase(sink.DatabaseOptions{})
+	r.feed("a", "set aside", "c")
+	id := r.input().ID
+	r.writeChangelog(`"sink":"database/1"`, kafkatest.Record(fmt.Sprintf(fixtureAside, id[:]), "\x01"))
+	r.expect("a", "c")
+}
+
+func TestAnotherVersionIsRefused(t *testing.T) {
+	forBothKinds(t, func(r *rig) {
+		r.feed("a", "b")
+		_, kind, _ := strings.Cut(r.t.Name(), "/")
+		r.writeChangelog(`"sink":"` + kind + `/2"`)
+		r.expectRefusal("run the release that wrote it")
+		r.must(r.holds())
+	})
+}
