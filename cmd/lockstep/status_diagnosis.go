@@ -19,12 +19,12 @@ func statusPercent(share float64) string { return fmt.Sprintf("%.0f%%", 100*shar
 // statusBusy says how busy a task is, and in which step above all.
 func statusBusy(t status.Task) (busy, step string) {
 	switch {
-	case t.State != status.Running:
+	case t.Busy == nil:
 		return "-", "-"
-	case len(t.Steps) == 0 || t.Busy < 0.005:
-		return statusPercent(t.Busy), "-"
+	case len(t.Steps) == 0 || *t.Busy < 0.005:
+		return statusPercent(*t.Busy), "-"
 	}
-	return statusPercent(t.Busy), t.Steps[0].Step
+	return statusPercent(*t.Busy), t.Steps[0].Step
 }
 
 // printStepTimes prints how each stage's busy time is divided.

@@ -99,6 +99,7 @@ func (r *rig) runTask(changelogAt int64) (*Epoch, *state.Copy) {
 	epoch, local := r.Epoch(), r.db.Create(state.Source{}, time.Now())
 	own := epoch.NewTask(Owner{ID: only, Tenure: 1, Changelog: "log", Position: changelogAt})
 	source, err := task.New(task.Env{
+		Plan:  new(graph.Plan),
 		Stage: &graph.Stage{Name: "main"}, Copy: local, Changelog: &task.Topic{Name: "log"}, Feeds: make([]task.Feed, 1),
 		Start: changelog.Commit{Inputs: []changelog.Input{{Topic: "in", Offset: 7}}}, Now: time.Now, Moment: time.Now, Finished: own.Finished,
 	})

@@ -44,17 +44,17 @@ func (m *Monitor) rollMeter(t Task) {
 }
 
 // busyTime returns how busy a task has been of late, and with which steps, the largest first.
-func (m *Monitor) busyTime(t Task) (busy float64, steps []status.StepTime) {
+func (m *Monitor) busyTime(t Task) (busy *float64, steps []status.StepTime) {
 	if t.meter() == nil {
-		return 0, nil
+		return nil, nil
 	}
-	busy = t.meter().Report(func(step diagnosis.StepID, share float64) {
+	share := t.meter().Report(func(step diagnosis.StepID, share float64) {
 		if rounded(share) > 0 {
 			steps = append(steps, status.StepTime{Step: step.Label(m.config.Plan, t.Status.Stage), Share: rounded(share)})
 		}
 	})
 	slices.SortFunc(steps, func(a, b status.StepTime) int { return cmp.Compare(b.Share, a.Share) })
-	return rounded(busy), steps
+	return new(rounded(share)), steps
 }
 
 // rounded keeps a number short in JSON, and lets one that fades reach zero.

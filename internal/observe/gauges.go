@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -21,7 +22,7 @@ var stageGauges = []struct {
 	{"stalled_seconds", "Longest time for which a task has had work and made no progress.",
 		func(most float64, t status.Task) float64 { return max(most, t.StalledSeconds) }},
 	{"busiest_task_ratio", "Share of the recent past in which the busiest task worked.",
-		func(most float64, t status.Task) float64 { return max(most, t.Busy) }},
+		func(most float64, t status.Task) float64 { return max(most, *cmp.Or(t.Busy, &most)) }},
 	{"restore_lag_records", "Changelog offsets that tasks must read before they can run.",
 		func(sum float64, t status.Task) float64 {
 			return sum + onlyIf(t.State != status.Standby, float64(t.RestoreLag))

@@ -61,7 +61,8 @@ type Task struct {
 	Calls []Calls `json:"calls,omitempty"`
 
 	// Busy is the share of about the last ten seconds in which it worked, and Steps how that is divided, the largest first.
-	Busy  float64    `json:"busy"`
+	// A task that does not run has neither, nor has a sink's.
+	Busy  *float64   `json:"busy,omitempty"`
 	Steps []StepTime `json:"steps,omitempty"`
 }
 

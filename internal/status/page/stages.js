@@ -33,13 +33,13 @@ function tile(task, hotKeys) {
   },
   html("div", {}, html("b", {}, task.partition), state(task)),
   html("div", {}, html("span", { class: "name" }, task.instance ?? "–"), task.instance && dot(task.instance), (task.standbys ?? []).map(standby)),
-  task.state === "running" && html("div", { class: task.busy >= 0.8 ? "busy warn" : "busy faint" }, bar(task.busy ?? 0), `${share(task.busy ?? 0)} busy`),
+  task.busy !== undefined && html("div", { class: task.busy >= 0.8 ? "busy warn" : "busy faint" }, bar(task.busy), `${share(task.busy)} busy`),
   task.state === "restoring" && html("progress", { max: 100, value: percent(task) }));
 }
 
 function chosen(tasks) {
   const idle = task => Number(task.state !== "running");
-  return tasks.toSorted((a, b) => idle(b) - idle(a) || b.lag - a.lag || b.busy - a.busy).slice(0, mostTiles).sort((a, b) => a.partition - b.partition);
+  return tasks.toSorted((a, b) => idle(b) - idle(a) || b.lag - a.lag || (b.busy ?? 0) - (a.busy ?? 0)).slice(0, mostTiles).sort((a, b) => a.partition - b.partition);
 }
 
 // One line for each MapAsync and effect, over all tasks of the stage.

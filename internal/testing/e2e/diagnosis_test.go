@@ -51,7 +51,7 @@ func TestABusyTaskShowsItsStepToAllAndItsKeyToThoseWhoMayQuery(t *testing.T) {
 	f.heat(1)
 	a.await(func(job status.Job) error {
 		hot, cold := job.Task("main", 1), job.Task("main", 2)
-		if len(hot.Steps) == 0 || hot.Steps[0].Step != "1: handle" || hot.Busy <= cold.Busy || hot.Lag > 0 {
+		if len(hot.Steps) == 0 || hot.Steps[0].Step != "1: handle" || cold.Busy == nil || *hot.Busy <= *cold.Busy || hot.Lag > 0 {
 			return fmt.Errorf("the hot task is %+v, and a cold one %+v", hot, cold)
 		}
 		return nil
