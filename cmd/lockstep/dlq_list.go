@@ -14,6 +14,7 @@ import (
 	"github.com/lockstep-streams/lockstep/internal/conn"
 	"github.com/lockstep-streams/lockstep/internal/deadletter"
 	"github.com/lockstep-streams/lockstep/internal/repair"
+	"github.com/lockstep-streams/lockstep/internal/termtext"
 )
 
 // tableRows is how many rows are aligned together, and so held in memory.
@@ -124,7 +125,7 @@ func listLettersAsJSON(walk letterWalk, out io.Writer) error {
 func printJSONLine[T listedLetter | *repair.ErrorGroup](out io.Writer, value T) error {
 	encoded, err := json.Marshal(value)
 	if err == nil {
-		_, err = fmt.Fprintln(out, escapeForTerminal(string(encoded)))
+		_, err = fmt.Fprintln(out, termtext.SafeJSON(string(encoded)))
 	}
 	return err
 }

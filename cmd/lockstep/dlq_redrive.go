@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -14,6 +13,7 @@ import (
 	"github.com/lockstep-streams/lockstep/internal/conn"
 	"github.com/lockstep-streams/lockstep/internal/repair"
 	"github.com/lockstep-streams/lockstep/internal/termtext"
+	"github.com/lockstep-streams/lockstep/internal/textfile"
 )
 
 // maxMendedBytes is the most that is read of a mended value. No larger record can be sent back.
@@ -77,16 +77,14 @@ To give an Avro or Protobuf value as JSON, run the job's own binary with --redri
 // readMended returns a file's bytes or, unless raw is set, its text without what editors add: a byte order mark,
 // carriage returns before line feeds, and line ends at the end.
 func readMended(file string, in io.Reader, raw bool) ([]byte, error) {
-	if file != "-" {
-		opened, err := os.Open(file)
-		if err != nil {
-			return nil, err
-		}
-		defer opened.Close()
-		in = opened
+	opened, err := textfile.Open(file, in)
+	if err != nil {
+		return nil, err
 	}
+	defer opened.Close()
+	in = opened
 	if !raw {
-		in = decodeText(in)
+		in = textfile.Decode(in)
 	}
 	value, err := io.ReadAll(io.LimitReader(in, maxMendedBytes+1))
 	switch {
@@ -96,8 +94,8 @@ func readMended(file string, in io.Reader, raw bool) ([]byte, error) {
 		return nil, fmt.Errorf("it is larger than %d bytes", maxMendedBytes)
 	case raw:
 		return value, nil
-	case !isText(value):
-		return nil, fmt.Errorf("it %w; for a value that is no text, add --raw", errNotText)
+	case !textfile.IsText(value):
+		return nil, fmt.Errorf("it %w; for a value that is no text, add --raw", textfile.ErrNotText)
 	}
 	return bytes.TrimRight(bytes.ReplaceAll(value, []byte("\r\n"), []byte("\n")), "\n"), nil
 }

@@ -79,21 +79,8 @@ func printGroupsAnswer(out io.Writer, answer groupsAnswer, asJSON bool) error {
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(out, "%s\n", escapeForTerminal(string(encoded)))
+	_, err = fmt.Fprintf(out, "%s\n", termtext.SafeJSON(string(encoded)))
 	return err
-}
-
-// escapeForTerminal escapes the control characters that JSON lets stand in a string, which leaves its meaning alone.
-func escapeForTerminal(encoded string) string {
-	var b strings.Builder
-	for _, r := range encoded {
-		if s := string(r); r == '\n' || termtext.Safe(s) == s {
-			b.WriteRune(r)
-		} else {
-			fmt.Fprintf(&b, `\u%04x`, r)
-		}
-	}
-	return b.String()
 }
 
 // groupsRow writes one line of a table. Any cell may hold a client's text.

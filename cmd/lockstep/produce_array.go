@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/lockstep-streams/lockstep/internal/textfile"
 )
 
 // splitArray passes on each element of a JSON array, on one line.
@@ -22,8 +24,8 @@ func (f *inputFormat) splitArray(text io.Reader, each rowFunc) error {
 			return fmt.Errorf("element %d %w", number, f.tooLarge())
 		case err != nil:
 			return fmt.Errorf("element %d is not JSON: %w", number, err)
-		case !isText(element):
-			return fmt.Errorf("element %d %w", number, errNotText)
+		case !textfile.IsText(element):
+			return fmt.Errorf("element %d %w", number, textfile.ErrNotText)
 		}
 		if err := each(number, compactJSON(element)); err != nil {
 			return err

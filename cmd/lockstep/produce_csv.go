@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/lockstep-streams/lockstep/internal/textfile"
 )
 
 // A csvTable is CSV whose first row names the columns. Each further row becomes a JSON object.
@@ -39,8 +41,8 @@ func (f *inputFormat) readTable(text io.Reader, header func(names []string) erro
 		}
 		line, _ = rows.FieldPos(0)
 		switch all := strings.Join(cells, " "); {
-		case !isText([]byte(all)):
-			err = errNotText
+		case !textfile.IsText([]byte(all)):
+			err = textfile.ErrNotText
 		case strings.TrimSpace(all) == "": // Spreadsheets write rows of nothing but delimiters.
 		case names == nil:
 			names = trimAll(cells)
@@ -70,7 +72,9 @@ func trimAll(cells []string) []string {
 	return trimmed
 }
 
-func trimName(cell string) string { return strings.TrimSpace(strings.TrimPrefix(cell, byteOrderMark)) }
+func trimName(cell string) string {
+	return strings.TrimSpace(strings.TrimPrefix(cell, textfile.ByteOrderMark))
+}
 
 func (t *csvTable) checkHeader(names []string) error {
 	if strings.HasPrefix(names[0], "sep=") {
@@ -118,7 +122,7 @@ func checkRow(names, cells []string) error {
 
 // survey reads the whole table to learn the type of each column.
 func (f *inputFormat) survey(in io.Reader) error {
-	t, text := &f.table, decodeText(in)
+	t, text := &f.table, textfile.Decode(in)
 	if t.delimiter == 0 {
 		t.delimiter = headerDelimiter(text)
 	}

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/lockstep-streams/lockstep/internal/textfile"
 )
 
 // The values of --format.
@@ -56,7 +58,7 @@ func (f *inputFormat) isTable() bool { return f.name == formatCSV || f.name == f
 
 // scan calls each with a record of its own for every row.
 func (f *inputFormat) scan(in io.Reader, each func(*kgo.Record) error) error {
-	text := decodeText(in)
+	text := textfile.Decode(in)
 	noun, split := "line", f.splitLines
 	switch {
 	case f.isTable():
@@ -103,7 +105,7 @@ func (f *inputFormat) record(row []byte) (r *kgo.Record, err error) {
 }
 
 // maxRowBytes bounds the text of a row. Escapes and indentation make it longer than its record.
-func (f *inputFormat) maxRowBytes() int { return 8*f.maxBytes + 2*readAhead }
+func (f *inputFormat) maxRowBytes() int { return 8*f.maxBytes + 2*textfile.ReadAhead }
 
 func (f *inputFormat) tooLarge() error {
 	return fmt.Errorf("is too large: key, value and headers may take %d bytes (see the topic's max.message.bytes)", f.maxBytes)

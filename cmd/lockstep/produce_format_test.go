@@ -19,6 +19,7 @@ import (
 
 	"github.com/lockstep-streams/lockstep/internal/fetch"
 	"github.com/lockstep-streams/lockstep/internal/termtext"
+	"github.com/lockstep-streams/lockstep/internal/textfile"
 )
 
 // parsed reads text as lockstep produce does with these flags.
@@ -229,7 +230,7 @@ func FuzzKeyedLines(f *testing.F) {
 func FuzzArray(f *testing.F) {
 	f.Add([]byte("[\r\n{\"a\": [1, \"]\"]}, null,\r-1e3]\n"))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		if !isText(text) || len(text) > 200 || bytes.HasPrefix(text, []byte(byteOrderMark)) {
+		if !textfile.IsText(text) || len(text) > 200 || bytes.HasPrefix(text, []byte(textfile.ByteOrderMark)) {
 			t.Skip()
 		}
 		var want []json.RawMessage
@@ -252,7 +253,7 @@ func FuzzCSV(f *testing.F) {
 			}
 		}
 		// Text stays as it is, but for the CR of a CRLF, which encoding/csv drops.
-		if !isText([]byte(cell)) || len(cell) > 25 || strings.Contains(cell, "\r\n") {
+		if !textfile.IsText([]byte(cell)) || len(cell) > 25 || strings.Contains(cell, "\r\n") {
 			return
 		}
 		quoted := `"` + strings.ReplaceAll(cell, `"`, `""`) + `"`

@@ -1,27 +1,20 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/lockstep-streams/lockstep/internal/textfile"
 )
 
 // splitLines passes on every line that is not blank.
 func (f *inputFormat) splitLines(text io.Reader, each rowFunc) error {
-	lines := bufio.NewScanner(text)
-	lines.Buffer(make([]byte, 0, readAhead), f.maxRowBytes())
-	number, isFirst := 1, true
-	for ; lines.Scan() && lines.Err() == nil; number++ { // after a failed read, the last line is a fragment
-		line := bytes.TrimPrefix(lines.Bytes(), []byte(byteOrderMark)) // files that were concatenated keep their marks
-		switch {
-		case len(bytes.TrimSpace(line)) == 0:
-			continue
-		case !isText(line):
-			return fmt.Errorf("line %d %w", number, errNotText)
-		case f.name != formatText && !json.Valid(line):
+	isFirst := true
+	err := textfile.Lines(text, f.maxRowBytes(), func(number int, line []byte) error {
+		if f.name != formatText && !json.Valid(line) {
 			return fmt.Errorf("line %d is not JSON: %w (%s)", number, json.Unmarshal(line, new(json.RawMessage)), adviseOn(line, isFirst))
 		}
 		if err := each(number, line); err != nil {
@@ -31,14 +24,16 @@ func (f *inputFormat) splitLines(text io.Reader, each rowFunc) error {
 			return err
 		}
 		isFirst = false
+		return nil
+	})
+	number, tooLong := errors.AsType[textfile.LongLineError](err)
+	switch {
+	case !tooLong:
+		return err
+	case isFirst && f.name != formatText:
+		return fmt.Errorf("line %d %w (%s)", int(number), f.tooLarge(), adviceOnArrays)
 	}
-	if !errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return lines.Err()
-	}
-	if isFirst && f.name != formatText {
-		return fmt.Errorf("line %d %w (%s)", number, f.tooLarge(), adviceOnArrays)
-	}
-	return fmt.Errorf("line %d %w", number, f.tooLarge())
+	return fmt.Errorf("line %d %w", int(number), f.tooLarge())
 }
 
 const adviceOnArrays = "to send each element of a JSON array, pass --format array"

@@ -2,6 +2,7 @@
 package termtext
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"unicode"
@@ -31,4 +32,20 @@ func Safe(s string) string {
 
 func harmful(r rune) bool {
 	return unicode.IsControl(r) || (r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp))
+}
+
+// SafeJSON escapes the control characters that JSON lets stand in a string, which leaves its meaning alone.
+func SafeJSON(encoded string) string {
+	if !strings.ContainsFunc(encoded, harmful) {
+		return encoded
+	}
+	var b strings.Builder
+	for _, r := range encoded {
+		if r == '\n' || !harmful(r) {
+			b.WriteRune(r)
+		} else {
+			fmt.Fprintf(&b, `\u%04x`, r)
+		}
+	}
+	return b.String()
 }
