@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/lockstep-streams/lockstep/internal/graph"
+	"github.com/lockstep-streams/lockstep/internal/jsonform"
 	"github.com/lockstep-streams/lockstep/processor/codec"
 )
 
@@ -20,8 +21,10 @@ func Distinct[K, V any](s *Stream[K, V], name string, within time.Duration, id f
 	out.mayBeLate()
 	horizon := job.Horizon(s.in.spec, graph.Horizon{Name: name, Trails: s.trails, History: true})
 	seen := NewTable(s.in, name, codec.String, codec.Int64).TTL(EventClock, within)
+	seen.spec.ByHand = byHand(codec.String, storedTime{}, seen.expiry.Layout(), idsFollowInput)
 	if id == nil {
 		recordTypes(job, &seen.spec.Types, name, s.keys, codec.Int64) // The ids are the stream's encoded keys.
+		seen.spec.ByHand.Keys = jsonform.Keys(s.keys)
 	}
 	seen.expiry.Horizon = horizon
 	out.history = func(d time.Duration) {

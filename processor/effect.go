@@ -6,6 +6,7 @@ import (
 
 	"github.com/lockstep-streams/lockstep/internal/calls"
 	"github.com/lockstep-streams/lockstep/internal/graph"
+	"github.com/lockstep-streams/lockstep/internal/operator"
 	"github.com/lockstep-streams/lockstep/internal/task"
 	"github.com/lockstep-streams/lockstep/processor/codec"
 )
@@ -54,6 +55,7 @@ func NewEffect[K, V, R any](in Stage, name string, keys codec.Codec[K], values c
 	}
 	e := &Effect[K, V]{job: s.job, spec: s.job.Effect(s.spec, name, calls.limits(Batch{Size: 1}), task.Perform(perform)), keys: keys}
 	e.values = recordTypes(s.job, &e.spec.Outbox.Requests.Types, name, keys, values)
+	e.spec.Outbox.Requests.ByHand = byHand(keys, e.values, operator.RequestLayout{}, requestsMayBeMade)
 	e.spec.Outbox.Code = task.OpenRequest(func(c *task.Call, id string, key, value []byte) task.Request {
 		r := &effectRequest[K, V, R]{effect: e, done: done, id: id, rawKey: key, rawValue: value}
 		r.request, _ = r.decode(&Tx{c})

@@ -17,6 +17,7 @@ func (t *Table[K, V]) TTL(clock Clock, d time.Duration) *Table[K, V] {
 		return t
 	}
 	t.expiry = operator.NewExpiry(t.in.job, t.spec, operator.Clock(clock), d.Milliseconds())
+	t.spec.ByHand.Layout = t.expiry.Layout()
 	t.spec.Settings = fmt.Sprint("a TTL of ", d)
 	return t
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/lockstep-streams/lockstep/internal/failure"
 	"github.com/lockstep-streams/lockstep/internal/graph"
+	"github.com/lockstep-streams/lockstep/internal/jsonform"
 	"github.com/lockstep-streams/lockstep/internal/keycodec"
 	"github.com/lockstep-streams/lockstep/internal/schemaid"
 	"github.com/lockstep-streams/lockstep/internal/task"
@@ -68,6 +69,7 @@ func read[K, V any](at place, keys codec.Codec[K], values codec.Codec[V]) *Strea
 	s := &Stream[K, V]{place: at, keys: keys, source: &source[K, V]{input: input, values: values}}
 	s.source.keyIDs, s.source.valueIDs = schemaid.OfKeys(keys), schemaid.OfValues(values)
 	input.Keys.Speller, input.Keys.Codec = keycodec.SpellerOf(keys), keycodec.Name(keys)
+	input.Records = &graph.Records{Keys: jsonform.Values(keys), Values: jsonform.Values(values), KeyIDs: s.source.keyIDs, ValueIDs: s.source.valueIDs}
 	input.Code = task.NewReader(func(c *task.Call) task.Reader { return &reader[K, V]{stream: s, tx: &Tx{c}} })
 	in.job.Last(func() {
 		if len(s.next) == 0 {

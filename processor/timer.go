@@ -45,6 +45,7 @@ func NewTimer[K any](in Stage, name string, keys codec.Codec[K], clock Clock, fi
 		}
 	})
 	recordKeys(s.job, &timers.ByKey.Types, name, keys)
+	timers.ByKey.ByHand = byHand(keys, storedTime{}, timers.Layout(), "")
 	s.job.Step(s.spec, "timer", name)
 	s.spec.HasHandlers = true
 	return &Timer[K]{timers: timers, keys: keys}

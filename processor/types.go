@@ -5,6 +5,7 @@ import (
 
 	"github.com/lockstep-streams/lockstep/internal/failure"
 	"github.com/lockstep-streams/lockstep/internal/graph"
+	"github.com/lockstep-streams/lockstep/internal/operator"
 	"github.com/lockstep-streams/lockstep/processor/codec"
 	"github.com/lockstep-streams/lockstep/processor/internal/stored"
 )
@@ -45,6 +46,8 @@ func (l *Lookup[K, V]) recordTypes(job *graph.Builder, table *graph.Table) {
 	l.types = recordKeys(job, &table.Types, l.name, l.keys)
 	l.types.Remedy = "StoredAs(codec.Upgrade(%d, ...)) on the lookup"
 	l.StoredAs(l.values)
+	// By then any other call of StoredAs has been made.
+	job.Last(func() { table.ByHand = byHand(l.keys, l.values, operator.VersionLayout{}, lookupsFollowInput) })
 }
 
 // asRead returns the source's codec if its values name their schemas, and otherwise nil. Such a value is stored as it

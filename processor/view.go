@@ -40,6 +40,7 @@ func newView[K, V any](at place, name, part, shape string, keys codec.Codec[K], 
 	at.fromView = true
 	v := &View[K, V]{place: at, name: name, keys: keys, rows: operator.NewRows(job, at.in.spec, name, part, shape)}
 	v.values = recordTypes(job, &v.rows.Types, name, keys, values)
+	v.rows.ByHand = byHand(keys, v.values, operator.VersionLayout{}, viewsFollowInput)
 	return v
 }
 

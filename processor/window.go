@@ -55,6 +55,7 @@ func Aggregate[K, V, A any](s *Stream[K, V], name string, windows Windows, fold 
 	}
 	a.open = operator.NewWindows(job, s.in.spec, name, windows.shape(), s.trails+grace, closer)
 	a.fold.Codec = recordTypes(job, &a.open.Types, name, s.keys, fold.Codec)
+	a.open.ByHand = a.byHand()
 	a.open.Settings = fmt.Sprint("a grace of ", windows.grace)
 	switch {
 	case windows.kind == sessionWindows:

@@ -103,6 +103,8 @@ type Input struct {
 	Types Types // of a re-key
 	Keys  Keys
 	Code  Code // decodes a record and hands it on
+
+	Records *Records // nil if it carries a view's changes
 }
 
 // Topic is the input's topic when the job runs under the given name, without its generation: see [Naming].
@@ -152,6 +154,7 @@ type Table struct {
 	Expiry  *Queue // if entries expire; each value then starts with the time at which it does
 	Rows    bool   // it holds a view: each value has a head, which may say that its key is deleted
 	Exposed bool
+	ByHand  *ByHand // nil if it is only bookkeeping
 	// Settings are those of its step that a release may change, in words.
 	Settings string
 	Types    Types

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lockstep-streams/lockstep/internal/graph"
 	"github.com/lockstep-streams/lockstep/internal/operate"
+	"github.com/lockstep-streams/lockstep/internal/partitioner"
 	"github.com/lockstep-streams/lockstep/internal/worker"
 )
 
@@ -25,12 +26,16 @@ type command struct {
 }
 
 // commands lists them all.
-var commands = []command{}
+var commands = slices.Concat(
+	byHandCommands,
+)
 
 // request is what the command line says beside a command's name.
 type request struct {
 	argument         string
 	key, value, file string
+	task             *int32
+	rule             partitioner.Rule
 	execute          bool
 	given            []string // the options
 }
@@ -64,6 +69,7 @@ func (a *asked) register(set *flag.FlagSet) {
 	option(keyOption, "for a command: a key, as `JSON`", &a.key)
 	option(valueOption, "for a command: a value, as `JSON`", &a.value)
 	option(fileOption, "for a command: the `file` to read, or - for standard input", &a.file)
+	a.registerPlacement(set)
 	a.declareSwitch(set, executeOption, "for a command: make the changes, and do not only show them", func() {
 		a.execute, a.given = true, append(a.given, executeOption)
 	})

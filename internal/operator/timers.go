@@ -77,9 +77,13 @@ func (t *Timers) load(c *task.Call, key []byte) (setting, bool) {
 	if !found {
 		return setting{}, false
 	}
+	return readSetting(stored), true
+}
+
+func readSetting(stored []byte) setting {
 	due := task.ReadTime(stored)
 	putOff, _ := binary.Uvarint(stored[task.TimeSize:])
-	return setting{due, due - int64(putOff)}, true
+	return setting{due, due - int64(putOff)}
 }
 
 func (t *Timers) store(c *task.Call, key []byte, s setting) {

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/lockstep-streams/lockstep/internal/jsonform"
 	"github.com/lockstep-streams/lockstep/internal/schemaid"
 	"github.com/lockstep-streams/lockstep/processor/codec"
 )
@@ -16,6 +17,7 @@ type Variant[T any] struct {
 	codec  any
 	append func([]byte, T) ([]byte, error)
 	decode func([]byte) (T, error)
+	json   jsonform.Typed[T]
 }
 
 // Case makes the codec of V one of the types of a [OneOf] of the interface T, as in Case[Event](payments).
@@ -23,6 +25,7 @@ func Case[T, V any](c codec.Codec[V]) Variant[T] {
 	return Variant[T]{
 		goType: reflect.TypeFor[V](),
 		codec:  c,
+		json:   caseJSON[T](c),
 		append: func(dst []byte, v T) ([]byte, error) { return c.Append(dst, any(v).(V)) },
 		decode: func(src []byte) (T, error) {
 			v, err := c.Decode(src)

@@ -131,6 +131,10 @@ func converting[From, To any](read func([]byte) (From, error), convert func(From
 	}
 }
 
+// Writer returns the Codec[T] of the version that is written. The method has no type parameter, so that packages
+// outside can ask for it.
+func (v *Versions[T]) Writer() any { return v.writer }
+
 // Append implements [Codec].
 func (v *Versions[T]) Append(dst []byte, value T) ([]byte, error) {
 	if v.mistake != nil {
