@@ -17,6 +17,8 @@ type Description struct {
 	Peer
 	Rack     string
 	Features []string // those that it reads
+	Outline  string
+	Waiting  bool // see [View.Waiting]
 	// PreviousGeneration is the one from which it joined, or zero. Brokers do not tell the current one.
 	PreviousGeneration int32
 	Tasks              []TaskID // those that it runs, and is not giving up
@@ -66,7 +68,7 @@ func DescribeMember(member kmsg.DescribeGroupsResponseGroupMember) (Description,
 			MemberID: member.MemberID, Instance: *member.InstanceID, Address: joined.Address,
 			KeepMembership: joined.KeepMembership, Draining: joined.Draining,
 		},
-		Rack: joined.Rack, Features: joined.Features, PreviousGeneration: joined.Entered,
+		Rack: joined.Rack, Features: joined.Features, Outline: joined.Outline, PreviousGeneration: joined.Entered,
 	}
 	if len(member.MemberAssignment) == 0 {
 		return d, nil
@@ -75,6 +77,7 @@ func DescribeMember(member kmsg.DescribeGroupsResponseGroupMember) (Description,
 	if err != nil {
 		return Description{}, err
 	}
+	d.Waiting = assigned.KeepsWaiting(&joined)
 	for _, placement := range assigned.Tasks {
 		if placement.Role == group.Active {
 			d.Tasks = append(d.Tasks, TaskID(placement.Task))

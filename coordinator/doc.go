@@ -30,5 +30,9 @@
 // [View.Warming] and [View.Standby], say how far they are in [Report.Copies], and call [Member.RequestRound] with
 // [CauseWarm] when a warming one has caught up.
 //
+// # Builds that must not mix
+//
+// Give each a [Config.Outline]. The group runs one at a time, and members of the next keep copies warm until their turn.
+//
 // A Member's methods may be called from any goroutine.
 package coordinator

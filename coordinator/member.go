@@ -31,6 +31,9 @@ type Config struct {
 
 	// Features names the forms of data that this build reads. [View.Features] lists those that all members read.
 	Features []string
+	// Outline, if set, is a short name for what this build reads and stores. Members of two outlines never own tasks
+	// at the same time: see [View.Waiting].
+	Outline string
 	// ExcludeFirstRelease keeps this member and the workers of Lockstep's first release, which know nothing of
 	// features, out of one group. The broker refuses whichever comes second.
 	ExcludeFirstRelease bool
@@ -80,7 +83,7 @@ func Join(ctx context.Context, cfg Config) (*Member, error) {
 		machine: group.NewMachine(group.MachineConfig{
 			Group: cfg.Group, Instance: cfg.Instance, FirstTicket: rand.Uint64N(1 << 48),
 			SessionTimeout: cfg.SessionTimeout, HeartbeatInterval: cfg.HeartbeatInterval,
-			Features: slices.Clone(cfg.Features), ExcludeFirstRelease: cfg.ExcludeFirstRelease,
+			Features: slices.Clone(cfg.Features), Outline: cfg.Outline, ExcludeFirstRelease: cfg.ExcludeFirstRelease,
 		}),
 	}
 	ctx, m.stop = context.WithCancel(ctx)

@@ -30,12 +30,15 @@ type Report struct {
 	KeepMembership bool     // asks peers never to [Member.Remove] this member, since it will restart
 	Draining       bool     // the member wants to leave: it gets nothing new, and its tasks move away
 	Done           []TaskID // tasks known to have reached their ends; see [View.Done]
+	// Resumes says that what is stored is of this member's [Config.Outline]. If members of several outlines start
+	// together, its outline goes first. Otherwise all of them wait.
+	Resumes bool
 }
 
 func (r Report) internal() group.Report {
 	report := group.Report{
 		Copies: make(map[group.TaskID]group.Copy, len(r.Copies)), Standbys: r.Standbys, Rack: r.Rack, Address: r.Address,
-		KeepMembership: r.KeepMembership, Draining: r.Draining,
+		KeepMembership: r.KeepMembership, Draining: r.Draining, Resumes: r.Resumes,
 	}
 	for _, stage := range r.Stages {
 		report.Stages = append(report.Stages, group.Stage(stage))

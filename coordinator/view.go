@@ -56,12 +56,16 @@ type View struct {
 	// Features are those of [Config.Features] that every member of this generation reads. Write a new form of data
 	// only once its feature is here. It goes again if an older build joins.
 	Features []string
+	// Waiting means that members of another [Config.Outline] came first. This one is given only copies, until all of
+	// them have given up their tasks and all that remain have one outline.
+	Waiting bool
 }
 
 func newView(v *group.View) *View {
 	view := &View{
 		MemberID: v.MemberID, Generation: v.Generation, Leader: v.Leader, Owned: make(map[TaskID]Ownership, len(v.Owned)),
 		Members: v.Members, Takers: v.Takers, Done: slices.Clone(v.Done), Cause: Cause(v.Cause), Features: slices.Clone(v.Features),
+		Waiting: v.Waiting,
 	}
 	for task, held := range v.Owned {
 		view.Owned[TaskID(task)] = Ownership{Tenure: Tenure(held.Tenure), Revoked: held.Revoked}

@@ -57,7 +57,7 @@ func Emits(from Stage, topics ...interface{ Name() string }) {
 //
 // State in a stage that remains is deleted, and after that the call can go. A stage that goes as a whole, as when
 // its re-key is renamed, takes all of its state with it: a table of the same name in another stage starts empty.
-// Its topics stay until you delete them, and the call is needed until then.
+// Its topics stay until --remove-retired deletes them, and the call is needed until then.
 func (j *Job) Retire(names ...string) { j.declared.Retire(names...) }
 
 // Final says that the inputs are complete. The job runs as with [Config.UntilEnd], and at the end of its inputs event

@@ -43,8 +43,12 @@ func printStatus(out io.Writer, job status.Job, hot status.HotKeys) error {
 	s.row()
 	s.row("WORKER", "ADDRESS", "TASKS", "STANDBYS", "IN/S", "OUT/S", "LAG", "ABORTS", "STATE")
 	for _, w := range job.Workers {
+		state := "ready"
+		if w.AwaitsRollout {
+			state = "waits for the rollout of outline " + w.Outline
+		}
 		s.row(w.Instance, w.Address, strconv.Itoa(w.Owned), strconv.Itoa(w.Standbys), humanize.Comma(int64(w.In)), humanize.Comma(int64(w.Out)),
-			humanize.Comma(w.Lag), humanize.Comma(int64(w.Uncommitted)), cmp.Or(w.Unready, "ready"))
+			humanize.Comma(w.Lag), humanize.Comma(int64(w.Uncommitted)), cmp.Or(w.Unready, state))
 	}
 	for _, w := range job.Unreachable {
 		s.row(w.Instance, w.Address, "-", "-", "-", "-", "-", "-", "unreachable: "+w.Error)

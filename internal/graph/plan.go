@@ -22,6 +22,16 @@ type Plan struct {
 	Tracer      Code     // nil unless the job's calls are traced
 }
 
+// HasStage reports whether the plan has a stage of that name.
+func (p *Plan) HasStage(name string) bool {
+	return slices.ContainsFunc(p.Stages, func(s *Stage) bool { return s.Name == name })
+}
+
+// UsesEventTime reports whether the job's tasks exchange watermarks.
+func (p *Plan) UsesEventTime() bool {
+	return slices.ContainsFunc(p.Stages, func(s *Stage) bool { return s.Timed })
+}
+
 // Code is the typed half of an input or a queue. The graph only carries it: package task says what it is, and runs it.
 type Code interface{ IsCode() }
 

@@ -42,6 +42,11 @@ func (p *Plan) CheckRelease(job string, stage *Stage, last changelog.Commit) err
 			return DroppedInput(job, in.Topic)
 		}
 	}
+	for _, rekey := range RekeysOf(last) {
+		if topic := names.Repartition(job, rekey); !p.hasRekey(rekey) && !p.Retires(job, topic) {
+			return DroppedInput(job, topic)
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(last.Tables)) {
 		i := slices.IndexFunc(stage.Tables, func(t *Table) bool { return t.Name == name })
 		switch shape := last.Tables[name]; {
@@ -56,6 +61,12 @@ func (p *Plan) CheckRelease(job string, stage *Stage, last changelog.Commit) err
 	}
 	_, _, err := stage.FollowTypes(last)
 	return err
+}
+
+func (p *Plan) hasRekey(name string) bool {
+	return slices.ContainsFunc(p.Stages, func(s *Stage) bool {
+		return slices.ContainsFunc(s.Rekeys, func(to *Input) bool { return to.Name == name })
+	})
 }
 
 // droppedTable is the refusal of a build whose stage no longer has the state of that name.

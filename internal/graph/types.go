@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/lockstep-streams/lockstep/internal/changelog"
 )
@@ -18,6 +19,18 @@ type Types interface {
 	Tags() bool
 }
 
+const rekeyPrefix = "rekey:"
+
+// RekeysOf lists the re-keys that a commit's task read or sent to. The first release recorded none.
+func RekeysOf(commit changelog.Commit) (rekeys []string) {
+	for _, name := range slices.Sorted(maps.Keys(commit.Types)) {
+		if rekey, found := strings.CutPrefix(name, rekeyPrefix); found {
+			rekeys = append(rekeys, rekey)
+		}
+	}
+	return rekeys
+}
+
 // types lists what the stage stores, by the name that it is recorded under. A re-key is recorded at both ends: its
 // reader must not misread old records, and its sender must not write any that a reader of the old build would misread.
 func (s *Stage) types() map[string]Types {
@@ -27,7 +40,7 @@ func (s *Stage) types() map[string]Types {
 	}
 	for _, in := range slices.Concat(s.Inputs, s.Rekeys) {
 		if in.Rekey {
-			all["rekey:"+in.Name] = in.Types
+			all[rekeyPrefix+in.Name] = in.Types
 		}
 	}
 	maps.DeleteFunc(all, func(_ string, types Types) bool { return types == nil })

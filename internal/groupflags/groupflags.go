@@ -27,7 +27,8 @@ func Explain(err error, sessionTimeout time.Duration) error {
 		return fmt.Errorf("group %q, instance %q: %w; give each worker its own --instance-id and state directory",
 			stopped.Group, stopped.Instance, stopped.Err)
 	case errors.Is(err, coordinator.ErrOldBuild):
-		remedy = "this job uses event time, so stop all workers of the old build first; " +
+		remedy = "workers of Lockstep's first release cannot share a job that uses event time, or whose inputs, tables or stages change, " +
+			"so stop all workers of the old build first; " +
 			"if there are none, a `lockstep reset` is running or other consumers are using the group"
 	case errors.Is(err, kerr.InvalidSessionTimeout):
 		remedy = fmt.Sprintf("set --session-timeout, now %v, between the broker's group.min.session.timeout.ms and group.max.session.timeout.ms",

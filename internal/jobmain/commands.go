@@ -11,6 +11,7 @@ import (
 	"github.com/lockstep-streams/lockstep/internal/graph"
 	"github.com/lockstep-streams/lockstep/internal/operate"
 	"github.com/lockstep-streams/lockstep/internal/partitioner"
+	"github.com/lockstep-streams/lockstep/internal/retired"
 	"github.com/lockstep-streams/lockstep/internal/worker"
 )
 
@@ -28,7 +29,15 @@ type command struct {
 // commands lists them all.
 var commands = slices.Concat(
 	byHandCommands,
+	[]command{removeRetired},
 )
+
+var removeRetired = command{
+	name: "remove-retired", noArgument: true, takes: []string{executeOption}, usage: "delete the topics of the re-keys and stages that this build retires",
+	run: func(ctx context.Context, job *operate.Job, r request) error {
+		return retired.Remove(ctx, job, r.execute)
+	},
+}
 
 // request is what the command line says beside a command's name.
 type request struct {

@@ -23,6 +23,7 @@ func (m *Monitor) Account(history bool) status.Worker {
 	if worker != nil {
 		s.Generation, s.Members, s.Leader = worker.View.Generation, worker.View.Members, worker.View.Leader
 		s.Stages = stageAccounts(worker.Layout)
+		s.Outline, s.AwaitsRollout = c.Plan.Outline(), worker.View.Waiting
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

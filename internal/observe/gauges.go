@@ -57,7 +57,7 @@ type gauges struct {
 	monitor *Monitor
 	byStage []*prometheus.Desc // one for each of stageGauges
 
-	tasks, tableBytes, members, ready *prometheus.Desc
+	tasks, tableBytes, members, ready, awaitsRollout *prometheus.Desc
 }
 
 func newGauges(m *Monitor, job prometheus.Labels) *gauges {
@@ -70,6 +70,8 @@ func newGauges(m *Monitor, job prometheus.Labels) *gauges {
 		tableBytes: describe("table_disk_bytes", "Estimated size on disk of a table's running tasks.", "stage", "table"),
 		members:    describe("group_members", "Workers in the group, as of this worker's last round."),
 		ready:      describe("ready", "Whether /readyz passes."),
+
+		awaitsRollout: describe("awaits_rollout", "Whether this worker runs nothing because others have other inputs, tables or stages."),
 	}
 	for _, gauge := range stageGauges {
 		g.byStage = append(g.byStage, describe(gauge.name, gauge.help, "stage"))
@@ -79,7 +81,7 @@ func newGauges(m *Monitor, job prometheus.Labels) *gauges {
 
 // Describe implements [prometheus.Collector].
 func (g *gauges) Describe(ch chan<- *prometheus.Desc) {
-	for _, desc := range append([]*prometheus.Desc{g.tasks, g.tableBytes, g.members, g.ready}, g.byStage...) {
+	for _, desc := range append([]*prometheus.Desc{g.tasks, g.tableBytes, g.members, g.ready, g.awaitsRollout}, g.byStage...) {
 		ch <- desc
 	}
 }
@@ -94,6 +96,7 @@ func (g *gauges) Collect(ch chan<- prometheus.Metric) {
 	if worker != nil {
 		members = worker.View.Members
 	}
+	send(g.awaitsRollout, onlyIf(worker != nil && worker.View.Waiting, 1))
 	send(g.members, float64(members))
 	send(g.ready, onlyIf(g.monitor.unready(worker) == "", 1))
 	for _, stage := range g.monitor.config.Plan.Stages {

@@ -43,6 +43,8 @@ func (m *Monitor) unready(worker *Snapshot) string {
 		return "draining"
 	case worker.View.MemberID == "" || worker.View.Members == 0:
 		return "joining the group"
+	case worker.Unchecked:
+		return "checking this build against the job"
 	case m.wasReady.Load():
 		return ""
 	default:

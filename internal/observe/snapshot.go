@@ -13,13 +13,14 @@ import (
 
 // Snapshot is a running worker at one moment.
 type Snapshot struct {
-	View     *coordinator.View
-	Layout   *layout.Layout
-	Client   *kgo.Client
-	Stopping bool // on an error
-	Draining bool
-	Finished map[string]bool // the stages that have reached their end
-	Tasks    []Task          // those that it runs, restores or follows
+	View      *coordinator.View
+	Layout    *layout.Layout
+	Client    *kgo.Client
+	Stopping  bool // on an error
+	Draining  bool
+	Unchecked bool            // it waits for a rollout, and has yet to find that it can run the job
+	Finished  map[string]bool // the stages that have reached their end
+	Tasks     []Task          // those that it runs, restores or follows
 }
 
 // Task is what a worker is doing for one task.

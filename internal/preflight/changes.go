@@ -3,7 +3,9 @@ package preflight
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
+	"time"
 
 	"github.com/lockstep-streams/lockstep/internal/changelog"
 	"github.com/lockstep-streams/lockstep/internal/graph"
@@ -29,12 +31,14 @@ func plannedChanges(l *layout.Layout, commits map[string][]changelog.Commit) (ch
 		}
 	}
 	for _, stage := range l.Job.Plan.Stages {
-		changes = append(changes, stageChanges(job, stage, commits[stage.Name])...)
+		last := commits[stage.Name]
+		changes = slices.Concat(changes, outlineChanges(job, stage, last), storedChanges(stage, last), lateHistory(l, stage, commits))
 	}
 	return changes
 }
 
-func stageChanges(job string, stage *graph.Stage, commits []changelog.Commit) (changes []string) {
+// outlineChanges lists the inputs and tables that the build adds to a stage, and those that it retires.
+func outlineChanges(job string, stage *graph.Stage, commits []changelog.Commit) (changes []string) {
 	had, has := map[string]bool{}, map[string]bool{}
 	for _, commit := range commits {
 		for _, in := range commit.Inputs {
@@ -62,7 +66,41 @@ func stageChanges(job string, stage *graph.Stage, commits []changelog.Commit) (c
 	}
 	lacking("add", has, had)
 	lacking("retire", had, has)
-	return append(changes, storedChanges(stage, commits)...)
+	return changes
+}
+
+// lateHistory warns of each new input whose records reach a step that has closed or forgotten some of the past.
+func lateHistory(l *layout.Layout, stage *graph.Stage, commits map[string][]changelog.Commit) (changes []string) {
+	for _, in := range stage.Inputs {
+		reads := func(c changelog.Commit) bool {
+			return slices.ContainsFunc(c.Inputs, func(at changelog.Input) bool { return names.Plain(l.Job.Name, at.Topic) == in.Topic(l.Job.Name) })
+		}
+		if !in.KeepsTime() || slices.ContainsFunc(commits[stage.Name], reads) {
+			continue
+		}
+		if passed, closed := closedBefore(stage, commits); closed {
+			changes = append(changes, fmt.Sprintf("stage %s: records of %s that belong to what has closed by the switch will be late; so far that is all before %s",
+				stage.Name, in.Name, time.UnixMilli(passed).UTC().Format(time.RFC3339)))
+		}
+	}
+	return changes
+}
+
+// closedBefore returns the latest time that a step of the stage, or of a later one, has passed.
+func closedBefore(stage *graph.Stage, commits map[string][]changelog.Commit) (latest int64, closed bool) {
+	latest = math.MinInt64
+	for _, commit := range commits[stage.Name] {
+		for _, h := range stage.Horizons {
+			if at, known := commit.Passed[h.Name]; known && h != stage.Handlers {
+				latest = max(latest, at)
+			}
+		}
+	}
+	for _, to := range stage.Rekeys {
+		at, _ := closedBefore(to.Stage, commits)
+		latest = max(latest, at)
+	}
+	return latest, latest != math.MinInt64
 }
 
 // storedChanges says what the build changes in the types and the settings of what a stage stores, once for all of its tasks.

@@ -48,7 +48,7 @@ func TestAStagesChanges(t *testing.T) {
 	stage := &graph.Stage{Name: "main", Inputs: []*graph.Input{{Name: "a"}, {Name: "b"}}, Tables: []*graph.Table{{Name: "new"}}}
 	last := changelog.Commit{Inputs: []changelog.Input{{Topic: "a"}, {Topic: "job-main-redrive"}}, Tables: map[string]string{"old": "table"}}
 	want := []string{"stage main: add input b", "stage main: add table new", "stage main: retire table old"}
-	if got := stageChanges("job", stage, []changelog.Commit{last, last}); !slices.Equal(got, want) {
+	if got := outlineChanges("job", stage, []changelog.Commit{last, last}); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

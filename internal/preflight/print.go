@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/lockstep-streams/lockstep/coordinator"
 	"github.com/lockstep-streams/lockstep/internal/changelog"
 	"github.com/lockstep-streams/lockstep/internal/conn"
 	"github.com/lockstep-streams/lockstep/internal/failure"
@@ -70,7 +71,21 @@ func Print(ctx context.Context, out io.Writer, config Config) error {
 	if len(changes) == 0 {
 		changes = []string{"none"}
 	}
-	return cmp.Or(printSection(out, "Changes that this build would make", changes), findings.refusal())
+	if err := printSection(out, "Changes that this build would make", changes); err != nil {
+		return err
+	}
+	return cmp.Or(findings.refusal(), printRollout(ctx, out, client, job, outlineDiffers(l, commits)))
+}
+
+func printRollout(ctx context.Context, out io.Writer, client *kgo.Client, job layout.Job, changesOutline bool) error {
+	workers, err := Workers(ctx, client, job.Name)
+	if errors.Is(err, coordinator.ErrFormat) {
+		return fmt.Errorf("a `lockstep reset` is running, or group %s has members that are not Lockstep's workers: %w", job.Name, err)
+	} else if err != nil {
+		return conn.Explain(err)
+	}
+	how, refusal := planRollout(job, workers, changesOutline)
+	return cmp.Or(printSection(out, "How it would roll out", []string{how}), refusal)
 }
 
 // printSection prints rows whose columns are separated by tabs.

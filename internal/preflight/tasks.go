@@ -1,7 +1,6 @@
 package preflight
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -71,7 +70,13 @@ func (r reader) judgeStage(ctx context.Context, stage *layout.Stage, stopAtOpen 
 				return err
 			}
 			commits[partition] = record.Last
-			return cmp.Or(changelog.Judge(record).Err(), r.layout.Job.Plan.CheckRelease(record.Job, stage.SpecOf(partition), record.Last))
+			if err := changelog.Judge(record).Err(); err != nil {
+				return err
+			}
+			if err := r.layout.Job.Plan.CheckRelease(record.Job, stage.SpecOf(partition), record.Last); err != nil {
+				return failure.Refuse("%w", err)
+			}
+			return nil
 		})
 	}
 	return commits, reading.Wait()

@@ -17,15 +17,17 @@ const SampleEvery = 2 * time.Second
 
 // Worker is what one worker is doing.
 type Worker struct {
-	Job        string    `json:"job"`
-	Instance   string    `json:"instance"`
-	Address    string    `json:"address"`
-	Rack       string    `json:"rack,omitempty"`
-	Started    time.Time `json:"started"`
-	Generation int32     `json:"generation"`
-	Members    int       `json:"members"`
-	Leader     bool      `json:"leader"`
-	Unready    string    `json:"unready,omitempty"` // why /readyz fails
+	Job           string    `json:"job"`
+	Instance      string    `json:"instance"`
+	Address       string    `json:"address"`
+	Rack          string    `json:"rack,omitempty"`
+	Started       time.Time `json:"started"`
+	Generation    int32     `json:"generation"`
+	Members       int       `json:"members"`
+	Leader        bool      `json:"leader"`
+	Outline       string    `json:"outline,omitempty"`        // of its build
+	AwaitsRollout bool      `json:"awaits_rollout,omitempty"` // it runs nothing until every worker has that outline
+	Unready       string    `json:"unready,omitempty"`        // why /readyz fails
 
 	Committed   uint64 `json:"committed"`   // transactions, since the start
 	Uncommitted uint64 `json:"uncommitted"` // those that were aborted, or whose outcome is unknown

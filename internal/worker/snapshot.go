@@ -22,6 +22,7 @@ func (w *worker) snapshot() *observe.Snapshot {
 	s := &observe.Snapshot{
 		View: view, Layout: w.layouts.Current(), Client: w.client,
 		Stopping: w.stopCtx.Err() != nil, Draining: w.supervisor.draining.Load(), Finished: map[string]bool{},
+		Unchecked: view.Waiting && !w.rollout.checked.Load(),
 	}
 	for name := range s.Layout.Stages {
 		s.Finished[name] = w.untilEnd.finished(name)

@@ -33,6 +33,7 @@ type supervisor struct {
 	layout   func() *layout.Layout
 	roleEnv  *roleEnv
 	untilEnd *untilEnd
+	resumes  func() bool // see [coordinator.Report.Resumes]
 	copies   *copyCollector
 	stopCtx  context.Context
 	stop     func(error)
@@ -183,7 +184,7 @@ func (s *supervisor) report(*coordinator.View) coordinator.Report {
 	l := s.layout()
 	r := coordinator.Report{
 		Copies: map[coordinator.TaskID]coordinator.Copy{}, Standbys: s.config.Standbys, Rack: s.config.Rack,
-		Address: s.address, KeepMembership: s.config.InstanceID != "", Draining: s.draining.Load(),
+		Address: s.address, KeepMembership: s.config.InstanceID != "", Draining: s.draining.Load(), Resumes: s.resumes(),
 	}
 	positions := s.copies.positions()
 	s.mu.Lock()

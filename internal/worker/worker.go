@@ -18,6 +18,7 @@ import (
 	"github.com/lockstep-streams/lockstep/internal/groupflags"
 	"github.com/lockstep-streams/lockstep/internal/layout"
 	"github.com/lockstep-streams/lockstep/internal/peers"
+	"github.com/lockstep-streams/lockstep/internal/preflight"
 	"github.com/lockstep-streams/lockstep/internal/progress"
 	"github.com/lockstep-streams/lockstep/internal/restore"
 	"github.com/lockstep-streams/lockstep/internal/takeover"
@@ -54,6 +55,9 @@ type worker struct {
 	untilEnd   *untilEnd // nil unless the job runs until the end
 	committer  *commit.Committer
 	supervisor *supervisor
+	rollout    *rollout
+
+	excludesFirstRelease bool
 
 	// stopCtx is done once something has called stop, with the cause.
 	stopCtx context.Context
@@ -119,6 +123,16 @@ func (w *worker) prepare(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	w.excludesFirstRelease, err = failure.RetryUntilFatal(ctx, p.trouble.Setbacks("cannot tell who runs the job; retrying"), func() (bool, error) {
+		return preflight.ExcludesFirstRelease(ctx, w.client, p.job)
+	})
+	if err != nil {
+		return err
+	}
+	w.rollout = &rollout{
+		outline: p.job.Plan.Outline(), log: p.log, trouble: p.trouble,
+		check: func(ctx context.Context) (bool, error) { return preflight.Check(ctx, w.client, p.job) },
+	}
 	w.purger = w.layouts.NewPurger()
 	w.restorer = restore.New(restore.Config{
 		Cluster: w.layouts.Current().Cluster, Job: p.job.Name, DB: w.db, Client: w.client, Restores: w.restores, Standbys: w.standbys,
@@ -153,7 +167,7 @@ func (w *worker) run(ctx context.Context) error {
 	neighbours := peers.Watcher{Member: w.member, Own: p.peerPort, KeepsMembership: p.config.InstanceID != "", Log: p.log}
 	var services sync.WaitGroup
 	for _, service := range []func(context.Context) error{
-		w.awaitMember, w.committer.Run, w.globals.Run, w.watchUpstream, w.watchLayout, neighbours.Run, w.untilEnd.run, w.purger.Run,
+		w.awaitMember, w.committer.Run, w.globals.Run, w.watchUpstream, w.watchLayout, neighbours.Run, w.untilEnd.run, w.purger.Run, w.awaitRollout,
 	} {
 		services.Go(func() {
 			if err := service(background); err != nil && background.Err() == nil {
@@ -195,7 +209,7 @@ func (w *worker) join(ctx context.Context) (err error) {
 	p := w.process
 	w.member, err = coordinator.Join(ctx, coordinator.Config{
 		Group: p.job.Name, Instance: p.instance, Client: p.network.Options(), SessionTimeout: p.config.SessionTimeout,
-		Features: featureNames(), ExcludeFirstRelease: usesEventTime(p.job.Plan),
+		Features: featureNames(), Outline: w.rollout.outline, ExcludeFirstRelease: w.excludesFirstRelease,
 		Report: w.supervisor.report, OnRound: p.metrics.Round, Logger: p.log,
 	})
 	return err
@@ -204,6 +218,8 @@ func (w *worker) join(ctx context.Context) (err error) {
 func (w *worker) awaitMember(context.Context) error {
 	return groupflags.Explain(w.member.Wait(), w.process.config.SessionTimeout)
 }
+
+func (w *worker) awaitRollout(ctx context.Context) error { return w.rollout.run(ctx, w.member) }
 
 func (w *worker) watchLayout(ctx context.Context) error {
 	return w.layouts.Watch(ctx, func() {
@@ -230,7 +246,8 @@ func (w *worker) watchUpstream(ctx context.Context) error {
 func (w *worker) newSupervisor() *supervisor {
 	p := w.process
 	s := &supervisor{
-		config: p.config, address: p.peerPort.Address, layout: w.layouts.Current, untilEnd: w.untilEnd, stopCtx: w.stopCtx, stop: w.stop, log: p.log,
+		config: p.config, address: p.peerPort.Address, layout: w.layouts.Current, untilEnd: w.untilEnd, resumes: w.rollout.resumes.Load,
+		stopCtx: w.stopCtx, stop: w.stop, log: p.log,
 		copies: &copyCollector{db: w.db, dir: p.dir, restorer: w.restorer, globals: w.globals, keepFor: p.config.KeepCopies, log: p.log, trouble: p.trouble},
 		wake:   make(chan struct{}, 1), roles: map[coordinator.TaskID]*role{},
 	}

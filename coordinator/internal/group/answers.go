@@ -92,6 +92,9 @@ func (m *Machine) syncAnswered(now time.Time, resp *kmsg.SyncGroupResponse) Outc
 	if err == nil && a.Refused {
 		err = fmt.Errorf("%w: the leader does not know format version %d", ErrFormat, formatVersion)
 	}
+	if err == nil && a.Running == "" && waits(m.cfg.Outline, m.running) {
+		err = fmt.Errorf("%w: its leader would let two outlines run together", ErrOldBuild)
+	}
 	if err != nil {
 		m.stop(err)
 		return Outcome{}

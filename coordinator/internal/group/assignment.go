@@ -37,7 +37,11 @@ type Assignment struct {
 	FollowUp bool     // a task is between owners, so another round is about to start
 	Refused  bool     // the leader could not read the member's subscription
 	Features []string // those that every member reads
+	Running  string   // the outline whose members may own tasks; empty if the leader knows of none
 }
+
+// KeepsWaiting reports whether the assignment is for a member of another outline than the one that runs.
+func (a *Assignment) KeepsWaiting(joined *Subscription) bool { return waits(joined.Outline, a.Running) }
 
 // Encode returns a standard consumer assignment, which lists the input partitions of the active tasks for
 // Kafka's tools. Members read only its user data and its tagged fields.
@@ -64,7 +68,7 @@ func (a *Assignment) Encode(stages []Stage) []byte {
 		w.string(peer.Address)
 	}
 	standard := kmsg.ConsumerMemberAssignment{Topics: a.partitions(stages), UserData: w.buf}
-	return appendTags(standard.AppendTo(nil), a.Features)
+	return tags{features: a.Features, running: a.Running}.appendTo(standard.AppendTo(nil))
 }
 
 func (a *Assignment) partitions(stages []Stage) []kmsg.ConsumerMemberAssignmentTopic {
@@ -107,11 +111,11 @@ func DecodeAssignment(data []byte) (Assignment, error) {
 	if err := r.finish(); err != nil {
 		return Assignment{}, err
 	}
-	features, err := readTags(data, len(standard.AppendTo(nil)))
+	tagged, err := readTags(data, len(standard.AppendTo(nil)))
 	if err != nil {
 		return Assignment{}, err
 	}
-	a.Features = features
+	a.Features, a.Running = tagged.features, tagged.running
 	return a, nil
 }
 

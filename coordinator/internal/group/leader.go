@@ -33,9 +33,14 @@ func readMembers(joined []kmsg.JoinGroupResponseMember) (members []Candidate, re
 	return members, refusals
 }
 
-// writeAssignments adds what the whole group is told to each member's placements.
-func writeAssignments(members []Candidate, placements [][]Placement) []kmsg.SyncGroupRequestGroupAssignment {
-	shared := Assignment{Members: len(members), Done: doneStages(members), Features: featuresOfAll(members)}
+// lead decides a round, and adds what the whole group is told to each member's placements.
+func lead(generation int32, members []Candidate, assign Assignor) []kmsg.SyncGroupRequestGroupAssignment {
+	running := runningOutline(members)
+	runners := hideWaiting(members, running)
+	placements := assign(generation, runners)
+	prepareWaiting(members, running, placements)
+
+	shared := Assignment{Members: len(members), Done: doneStages(runners), Features: featuresOfAll(members), Running: running}
 	for i := range members {
 		shared.Cause = firstCause(shared.Cause, members[i].Cause)
 		if !members[i].Draining {

@@ -37,6 +37,7 @@ type MachineConfig struct {
 	FirstTicket         uint64        // random, so that no earlier process with this instance id used the same tickets
 	Assignor            Assignor      // Assign if nil
 	Features            []string      // those that this member reads
+	Outline             string        // see [runningOutline]
 	ExcludeFirstRelease bool          // never share a group with a member of the first release
 }
 

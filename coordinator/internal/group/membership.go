@@ -16,6 +16,7 @@ type membership struct {
 	view       *View
 	placements []Placement // of the last assignment
 	tenures    Tenure      // the last one handed out
+	running    string      // the outline of the last assignment, under whichever member id
 }
 
 // forgetMemberID forgets the member id, and with it every claim.
@@ -54,10 +55,17 @@ func (s *membership) accept(a *Assignment, joined *Subscription, leader bool) (o
 		Peers: a.Peers, Members: a.Members, Takers: a.Takers, Done: a.Done, Cause: a.Cause,
 		// The assignment may be one that was made for an earlier process of another build.
 		Features: commonFeatures(a.Features, joined.Features),
+		Waiting:  a.KeepsWaiting(joined),
 	}
+	if view.Waiting {
+		view.Done = nil // Those are the stages of another outline.
+	}
+	s.running = cmp.Or(a.Running, joined.Outline)
 	for _, p := range a.Tasks {
 		held, kept := s.view.Owned[p.Task]
 		switch {
+		case view.Waiting && (p.Role == Active || p.Role == Revoked):
+			orphans = true // They were granted to an earlier process, of another outline.
 		case kept && (p.Role == Active || p.Role == Revoked):
 			// A revocation is never taken back, as the worker may already have stopped the task.
 			view.Owned[p.Task] = Ownership{held.Tenure, held.Revoked || p.Role == Revoked}

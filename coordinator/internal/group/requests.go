@@ -23,7 +23,7 @@ func (m *Machine) join(report *Report) {
 		Ticket: m.joined.Ticket + 1, Entered: m.entered, Granted: m.view.Generation, Cause: m.cause,
 		Stages: stages, Holdings: m.holdings(report), Standbys: report.Standbys,
 		Rack: report.Rack, Address: report.Address, KeepMembership: report.KeepMembership, Draining: report.Draining,
-		Features: m.cfg.Features,
+		Features: m.cfg.Features, Outline: m.cfg.Outline, Running: m.running, Resumes: report.Resumes,
 	}
 	req := kmsg.NewPtrJoinGroupRequest()
 	req.Group, req.MemberID, req.InstanceID = m.cfg.Group, m.memberID, &m.cfg.Instance
@@ -57,7 +57,7 @@ func (m *Machine) sync(now time.Time, joined *kmsg.JoinGroupResponse) {
 	if m.leader && !joined.SkipAssignment {
 		members, refusals := readMembers(joined.Members)
 		m.roundAt, m.roundAtFor = m.attendance.review(now, members), CauseProbation
-		req.GroupAssignment = append(writeAssignments(members, m.cfg.Assignor(m.entered, members)), refusals...)
+		req.GroupAssignment = append(lead(m.entered, members, m.cfg.Assignor), refusals...)
 	}
 	m.phase, m.outbox = syncing, req
 }

@@ -21,7 +21,7 @@ func largeGroup(t testing.TB, members int) *model {
 // recordBytes is the size of the one record in which Kafka stores the group.
 func (g *model) recordBytes() int {
 	record := kmsg.GroupMetadataValue{Version: 3, ProtocolType: protocolType, Protocol: kmsg.StringPtr(firstProtocol)}
-	for m, assignment := range writeAssignments(g.members, Assign(g.generation+1, g.members)) {
+	for m, assignment := range lead(g.generation+1, g.members, Assign) {
 		member := &g.members[m]
 		record.Members = append(record.Members, kmsg.GroupMetadataValueMember{
 			MemberID: member.MemberID, InstanceID: &member.Instance, ClientID: "lockstep", ClientHost: "/10.100.100.100",
@@ -88,7 +88,7 @@ func BenchmarkLead(b *testing.B) {
 		}
 		for b.Loop() {
 			members, _ := readMembers(joined)
-			writeAssignments(members, Assign(g.generation+1, members))
+			lead(g.generation+1, members, Assign)
 		}
 		b.ReportMetric(float64(g.recordBytes()), "record-bytes")
 	})

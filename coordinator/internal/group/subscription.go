@@ -22,6 +22,9 @@ type Subscription struct {
 	KeepMembership bool
 	Draining       bool
 	Features       []string // those that the member reads
+	Outline        string   // of its build; empty if it works with any
+	Running        string   // the outline that its last assignment let run
+	Resumes        bool     // what is stored is of its outline
 }
 
 // Holding is all that a member has to say about one task.
@@ -69,7 +72,7 @@ func (s *Subscription) Encode() []byte {
 		w.uint(uint64(max(h.Position, 0)))
 	})
 	standard := kmsg.ConsumerMemberMetadata{Topics: topics, UserData: w.buf}
-	return appendTags(standard.AppendTo(nil), s.Features)
+	return tags{features: s.Features, running: s.Running, outline: s.Outline, resumes: s.Resumes}.appendTo(standard.AppendTo(nil))
 }
 
 // DecodeSubscription reads what Encode wrote. Its errors wrap [ErrFormat].
@@ -97,11 +100,11 @@ func DecodeSubscription(data []byte) (Subscription, error) {
 	if err := r.finish(); err != nil {
 		return Subscription{}, err
 	}
-	features, err := readTags(data, len(standard.AppendTo(nil)))
+	tagged, err := readTags(data, len(standard.AppendTo(nil)))
 	if err != nil {
 		return Subscription{}, err
 	}
-	s.Features = features
+	s.Features, s.Running, s.Outline, s.Resumes = tagged.features, tagged.running, tagged.outline, tagged.resumes
 	return s, nil
 }
 

@@ -42,6 +42,7 @@ type Report struct {
 	KeepMembership bool     // peers never remove it
 	Draining       bool     // the worker wants to leave: it gets nothing new
 	Done           []TaskID // tasks known to have reached their ends
+	Resumes        bool     // what is stored is known to be of this member's outline
 }
 
 // Tenure identifies one unbroken ownership of a task within this process. It is never zero and never reused.
@@ -77,4 +78,5 @@ type View struct {
 	Done       []string // stages whose every task some member reported done in this very round
 	Cause      string   // why the round was held: one of a small fixed set of words
 	Features   []string // those that every member of this generation reads
+	Waiting    bool     // another outline runs, so the member owns nothing
 }

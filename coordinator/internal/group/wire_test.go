@@ -123,7 +123,7 @@ func FuzzSubscriptions(f *testing.F) {
 			}
 		}
 		owned := map[TaskID]bool{}
-		for _, written := range writeAssignments(members, Assign(8, members)) {
+		for _, written := range lead(8, members, Assign) {
 			assignment, err := DecodeAssignment(written.MemberAssignment)
 			if err != nil {
 				t.Fatal(err)

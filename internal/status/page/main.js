@@ -60,7 +60,7 @@ function showFigures(job, tasks) {
 
 function showWorkers(job) {
   const named = w => [dot(w.instance), html("span", { class: "name", title: w.instance }, w.instance)];
-  const state = w => html("span", { class: w.unready ? "warn" : "good" }, w.unready ?? (w.leader ? "ready, leader" : "ready"));
+  const state = w => html("span", { class: w.unready ? "warn" : "good" }, w.unready ?? (w.awaits_rollout ? "waits for the rollout" : w.leader ? "ready, leader" : "ready"));
   const place = w => html("span", { class: "faint" }, [w.address, w.rack].filter(Boolean).join(" · "));
   const key = (kind, text) => [html("span", { class: `dot ${kind}` }), text];
   show("workers", table(["Worker", "State", "Address", "#Tasks", "#Standbys", "#In / s", "#Aborts", "#Up"], [
