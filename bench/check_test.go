@@ -1,7 +1,9 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -71,6 +73,20 @@ func TestFlightsCheckCatchesFaults(t *testing.T) {
 			return fmt.Errorf("%d are missing", missing)
 		}
 		return fault
+	})
+}
+
+func TestRowsCheckCatchesFaults(t *testing.T) {
+	p := payments{count: 20, accounts: 20}
+	testFaults(t, slices.Collect(p.records(p.newLedger())), "cents", func(outputs []*kgo.Record) error {
+		return sameRows(p.copyText(), func(out io.Writer) error {
+			for _, r := range slices.Backward(outputs) {
+				row := paymentRow{Account: string(r.Key)}
+				_ = json.Unmarshal(r.Value, &row) // A row that is not JSON stays empty.
+				fmt.Fprintf(out, "%s\t%s\t%d\n", row.Account, row.ID, row.Cents)
+			}
+			return nil
+		})
 	})
 }
 

@@ -53,6 +53,7 @@ var (
 type deployment struct {
 	input           string // if empty, a new topic
 	inputFlag       string // the default is --input
+	isSink          bool   // it takes no --output
 	partitions      int    // of the output; the default is 12
 	inputPartitions int    // of a new input; the default is 12
 	via             string // brokers to use instead of the lab's
@@ -119,14 +120,14 @@ func (f *fleet) remove() {
 // topics lists the topics that belong to this fleet alone.
 func (f *fleet) topics(ctx context.Context) ([]string, error) {
 	all, err := f.admin.ListTopics(ctx)
-	return slices.DeleteFunc(all.Names(), func(topic string) bool { return !strings.HasPrefix(topic, f.name+"-") }), err
+	return slices.DeleteFunc(all.Names(), func(topic string) bool { return !strings.HasPrefix(topic, f.name) }), err
 }
 
 // start runs a worker on the state directory of that name. A static one stays a member when it dies.
 func (f *fleet) start(disk string, static bool) (*worker, error) {
 	w := &worker{stateDir: filepath.Join(f.scratch, f.name+"-"+disk)}
 	brokers := cmp.Or(f.via, f.brokers)
-	args := []string{"--brokers", brokers, "--job", f.name, cmp.Or(f.inputFlag, "--input"), f.input, "--output", f.output}
+	args := append([]string{"--brokers", brokers, "--job", f.name, cmp.Or(f.inputFlag, "--input"), f.input}, when(!f.isSink, "--output", f.output)...)
 	var env []string
 	switch f.side {
 	case report.Lockstep, report.Release:

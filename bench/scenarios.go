@@ -23,7 +23,7 @@ type scenario struct {
 const (
 	ledgerJob, flightsJob, screeningJob = "examples/ledger", "examples/flights", "examples/screening"
 	variantJob, fanoutJob, bulkyJob     = "bench/jobs", "bench/fanout", "bench/bulky"
-	salesJob                            = "bench/sales"
+	salesJob, insertsJob, archiveJob    = "bench/sales", "bench/inserts", "examples/archive"
 )
 
 // Lockstep goes last: a broker's JVM needs warming too, and the other sides' runs are long enough to do that.
@@ -47,6 +47,8 @@ var scenarios = []scenario{
 	{name: "whale", about: "a customer with 1M orders changes country", job: salesJob, sides: ours, run: whale},
 	{name: "calls", about: "a backlog through calls of 50 ms, some slow and some failing", job: screeningJob, sides: callers, run: callsBacklog},
 	{name: "calldelay", about: "delay with such calls, at 1,000 a second", job: screeningJob, sides: callers, run: callsDelay},
+	{name: "inserts", about: "10M payments into PostgreSQL, beside a COPY of their rows", job: insertsJob, sides: ours, run: insertsBacklog},
+	{name: "archive", about: "10M payments into Parquet files, beside the ledger", job: archiveJob, sides: ours, run: archiveBacklog},
 
 	{name: "failover", about: "kill -9 one of two workers, with one standby", job: ledgerJob, sides: both, run: failover},
 	{name: "restart", about: "kill -9 the only worker: with its disk, then without", job: ledgerJob, sides: both, run: restart},

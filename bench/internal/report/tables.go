@@ -9,7 +9,7 @@ var Loads = []int{200, 2_000, 10_000, 50_000}
 var CommitIntervals = []string{"2ms", "10ms", "50ms", "250ms"}
 
 func tables() []table {
-	return []table{speed(), againstFlink(), handloop(), release(), foreignJoin(), whale(), calls(), callsAgainstFlink(), curve(), recovery(), restore(), growth(), fanout(), memory(), narrow(), isolation(), commits(), quiet()}
+	return []table{speed(), againstFlink(), handloop(), release(), foreignJoin(), whale(), calls(), callsAgainstFlink(), sinks(), curve(), recovery(), restore(), growth(), fanout(), memory(), narrow(), isolation(), commits(), quiet()}
 }
 
 // more compares with Kafka Streams a figure that should be large.
@@ -137,6 +137,17 @@ func callsAgainstFlink() table {
 		less("Delay at 1,000 a second, p99", "calldelay", "screening/p99", "ms", 0),
 	}
 	return table{"Slow calls, against Flink", "Flink", "Lockstep", against(Flink, rows)}
+}
+
+func sinks() table {
+	return table{"Sinks", "Yardstick", "Sink", []row{
+		{label: "10M payments into PostgreSQL, against one `COPY` of their rows", unit: "/s", base: figure{"inserts", Lockstep, "copy/rate"}, ours: figure{"inserts", Lockstep, "rate"}, least: 0.5},
+		alone("The worker's processor time per record, same run", "inserts", "cpu", "µs", 0),
+		alone("Its peak resident memory", "inserts", "memory", "MB", 268),
+		{label: "10M payments into Parquet files, against the ledger", unit: "/s", base: figure{"archive", Lockstep, "ledger/whole"}, ours: figure{"archive", Lockstep, "whole"}, least: 0.5},
+		alone("The worker's processor time per record, same run", "archive", "cpu", "µs", 0),
+		alone("Its peak resident memory", "archive", "memory", "MB", 268),
+	}}
 }
 
 func fanout() table {
