@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/lockstep-streams/lockstep/internal/graph"
 	"github.com/lockstep-streams/lockstep/internal/operate"
@@ -64,10 +66,43 @@ func (c *change) apply(e edit) error {
 	if i := slices.Index(holders, task); i >= 0 {
 		old = stored[i]
 	}
+	if len(stored) == 0 {
+		if err := c.noteLookalike(e.Key); err != nil {
+			return err
+		}
+	}
 	if e.Value == nil {
 		return c.delete(old)
 	}
 	return c.put(old, graph.Entry{Key: e.Key, Value: e.Value, Expires: e.Expires})
+}
+
+// noteLookalike says so if the table has a key that differs from a new one only in how its accents are encoded, which
+// some editors change. Both may be meant, since Kafka tells them apart.
+func (c *change) noteLookalike(key []byte) error {
+	if !slices.ContainsFunc(key, func(b byte) bool { return b >= utf8.RuneSelf }) {
+		return nil
+	}
+	keys := c.before.table.ByHand.Keys
+	shown, err := keys.Show(key)
+	if err != nil {
+		return err
+	}
+	for _, form := range []norm.Form{norm.NFC, norm.NFD} {
+		if form.IsNormal(shown.JSON) {
+			continue
+		}
+		other, err := keys.Parse(form.Bytes(shown.JSON))
+		if err != nil {
+			continue
+		}
+		if stored, err := c.before.under(other); err != nil {
+			return err
+		} else if len(stored) > 0 {
+			return operate.PrintJSON(&c.shown, "Note: the table has another key that looks the same, with its accents encoded differently, as ", shown.JSON)
+		}
+	}
+	return nil
 }
 
 func (c *change) delete(old held) error {
@@ -148,6 +183,9 @@ func (c *change) show(sign string, e graph.Entry, task int32) error {
 
 // summary counts what became of the edits.
 func (c *change) summary() string {
+	if c.lines == nil {
+		return "the file has no entries"
+	}
 	text := fmt.Sprintf("%d added, %d changed, %d deleted", c.added, c.changed, c.deleted)
 	if c.unchanged > 0 {
 		text += fmt.Sprintf(", %d already so", c.unchanged)

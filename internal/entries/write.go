@@ -17,7 +17,7 @@ import (
 )
 
 // The parts of --memory that one line of a file may take, and all of a change.
-const lineShare, changeShare = 32, 3
+const lineShare, changeShare = 32, 4
 
 // Target is the table that a command changes, and how.
 type Target struct {

@@ -107,6 +107,10 @@ func TestAFileLoadsAsEditorsSaveIt(t *testing.T) {
 	for _, saved := range []string{"\ufeff" + windows, wide, strings.ReplaceAll(clean, "\n", "\r"), "\n " + strings.ReplaceAll(clean, "\n", "\t\n\n"), strings.TrimSpace(clean)} {
 		b.load(preview, saved).says(want)
 	}
+	b.load(preview, "").is("Nothing to do: the file has no entries.")
+	b.load(execute("accounts"), clean).says("Done")
+	b.delete(preview, "\"e\u0301\"").says("another key that looks the same")
+	b.delete(preview, `"è"`).is("Nothing to do: 0 added, 0 changed, 0 deleted, 1 already so.")
 }
 
 func TestARunningJobIsReadAndNotChanged(t *testing.T) {
