@@ -107,14 +107,18 @@ func (f *fleet) remove() {
 		_, err = f.admin.DeleteTopics(ctx, topics...)
 	}
 	warn(err)
-	// Killed members would keep the group from being deleted. If this fails, the group expires by itself.
+	f.removeMembers(ctx)
+	_, _ = f.admin.DeleteGroup(ctx, f.name) // If this fails, the group expires by itself.
+}
+
+// removeMembers frees the seats of workers that are gone. If it fails, their sessions run out.
+func (f *fleet) removeMembers(ctx context.Context) {
 	groups, _ := f.admin.DescribeGroups(ctx, f.name)
 	for _, member := range groups[f.name].Members {
 		if member.InstanceID != nil {
 			_, _ = f.admin.LeaveGroup(ctx, kadm.LeaveGroup(f.name).InstanceIDs(*member.InstanceID))
 		}
 	}
-	_, _ = f.admin.DeleteGroup(ctx, f.name)
 }
 
 // topics lists the topics that belong to this fleet alone.

@@ -57,6 +57,7 @@ var scenarios = []scenario{
 	{name: "growth", about: "a restore and a planned move, at ten times the state", job: ledgerJob, sides: ours, run: growth},
 
 	{name: "restore", about: "a restore of 10M payments of state, beside a bare read of its changelog", job: ledgerJob, sides: ours, run: restore, repeatsItself: true},
+	{name: "rescale", about: "12 partitions become 18, beside a restore of the same state", job: ledgerJob, sides: ours, run: rescale},
 	{name: "partitions", about: "the backlog on 500 partitions", job: ledgerJob, sides: ours, run: backlogOf(4_000_000, 100_000, 500)},
 	{name: "long", about: "backlogs of 2M and 20M", job: ledgerJob, sides: ours, run: longBacklog},
 	{name: "timers", about: "100,000 and 1M pending timers", job: variantJob, sides: ours, run: pending("timers")},

@@ -22,6 +22,7 @@ func Distinct[K, V any](s *Stream[K, V], name string, within time.Duration, id f
 	horizon := job.Horizon(s.in.spec, graph.Horizon{Name: name, Trails: s.trails, History: true})
 	seen := NewTable(s.in, name, codec.String, codec.Int64).TTL(EventClock, within)
 	seen.spec.ByHand = byHand(codec.String, storedTime{}, seen.expiry.Layout(), idsFollowInput)
+	seen.spec.Route = graph.Route{Unknown: id != nil}
 	if id == nil {
 		recordTypes(job, &seen.spec.Types, name, s.keys, codec.Int64) // The ids are the stream's encoded keys.
 		seen.spec.ByHand.Keys = jsonform.Keys(s.keys)

@@ -23,6 +23,7 @@ type Table[K, V any] struct {
 func NewTable[K, V any](in Stage, name string, keys codec.Codec[K], values codec.Codec[V]) *Table[K, V] {
 	s := in.stage()
 	spec := s.job.Table(s.spec, name, "", "table")
+	spec.Route.Chosen = true
 	values = recordTypes(s.job, &spec.Types, name, keys, values)
 	spec.ByHand = byHand(keys, values, operator.PlainLayout{Table: spec}, "")
 	return &Table[K, V]{in: s, spec: spec, keys: keys, values: values}

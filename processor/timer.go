@@ -44,6 +44,7 @@ func NewTimer[K any](in Stage, name string, keys codec.Codec[K], clock Clock, fi
 			return nil
 		}
 	})
+	timers.ByKey.Route.Chosen = true
 	recordKeys(s.job, &timers.ByKey.Types, name, keys)
 	timers.ByKey.ByHand = byHand(keys, storedTime{}, timers.Layout(), "")
 	s.job.Step(s.spec, "timer", name)

@@ -16,7 +16,6 @@ import (
 type link struct {
 	arrival place
 	input   *graph.Input
-	keyIDs  schemaid.Mover
 	// receive takes a message. Its bytes are valid until the call ends.
 	receive func(tx *Tx, key, message []byte)
 }
@@ -31,12 +30,12 @@ func newLink(from place, to stage, name string) *link {
 
 // keyedBy has a link place its keys as a [Rekey] with that codec would, so that they meet those of other inputs.
 func keyedBy[K any](l *link, keys codec.Codec[K]) {
-	l.keyIDs, l.input.Keys.Codec = schemaid.OfKeys(keys), keycodec.Name(keys)
+	l.input.Keys.IDs, l.input.Keys.Codec = schemaid.OfKeys(keys), keycodec.Name(keys)
 }
 
 // send passes a message to the task of a key. A nil message is a tombstone.
 func (l *link) send(c *task.Call, key, message []byte) {
-	headers, bareKey := l.keyIDs.Split(nil, key)
+	headers, bareKey := l.input.Keys.IDs.Split(nil, key)
 	c.Rekey(l.input, bareKey, message, headers)
 }
 
@@ -48,7 +47,7 @@ type linkReader struct {
 }
 
 func (r *linkReader) Load(m *task.Message) (int64, error) {
-	_, r.key = r.keyIDs.Join(m.Headers, m.Key)
+	_, r.key = r.input.Keys.IDs.Join(m.Headers, m.Key)
 	r.message = m.Value
 	return m.Time, nil
 }

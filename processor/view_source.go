@@ -97,7 +97,7 @@ func viewOfStream[K, E, V any](s *Stream[K, E], name, shape string, values codec
 	if !s.inTopicOrder() {
 		return v, func(*Tx, []byte) bool { return false }
 	}
-	input, setAside := s.origins[0], s.in.job.Table(s.in.spec, name, "set-aside", "offset")
+	input, setAside := s.origins[0], s.in.job.Table(s.in.spec, name, "set-aside", "offset").KeyAfter(1)
 	input.SetAside = append(input.SetAside, setAside)
 	return v, func(tx *Tx, key []byte) bool { return tx.call.Superseded(setAside, key) }
 }

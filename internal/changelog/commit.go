@@ -56,6 +56,14 @@ type Input struct {
 	Rewound bool `json:"rewound,omitempty"`
 	// Search is set if the input has a handover topic.
 	Search *Search `json:"search,omitempty"`
+	// Floor is set on a re-key whose task has taken keys from tasks that were further in event time than it is.
+	Floor *Floor `json:"floor,omitempty"`
+}
+
+// Floor keeps closed what other tasks had closed before a rescale.
+type Floor struct {
+	Mark int64 `json:"mark"` // the least that a redriven record is taken to have
+	From int64 `json:"from"` // the same holds for the re-key's own records from this offset on
 }
 
 // Search is how far a task has looked through its partition for strays: records whose keys have been another
@@ -157,4 +165,13 @@ func DecodeOrigin(value []byte) (Origin, error) {
 		return Origin{}, err
 	}
 	return unmarshal[Origin](value[1:])
+}
+
+// Entry returns the changelog record that sets a table's key.
+func Entry(table string, key, value []byte) (recordKey, recordValue []byte) {
+	both := make([]byte, 0, len(table)+len(key)+len(value)+2)
+	both = append(append(append(both, table...), 0), key...)
+	split := len(both)
+	both = append(append(both, state.Version), value...)
+	return both[:split:split], both[split:]
 }

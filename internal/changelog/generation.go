@@ -51,6 +51,11 @@ func DecodeGeneration(value []byte) (g Generation, err error) {
 	if err := json.Unmarshal(value[1:], &g); err != nil {
 		return g, fmt.Errorf("%w: %w", state.ErrFormat, err)
 	}
+	for stage, rule := range g.Rules {
+		if !rule.IsHash() {
+			return g, fmt.Errorf("%w: stage %.100q is partitioned by %.100q, which this build does not know", state.ErrFormat, stage, rule)
+		}
+	}
 	return g, nil
 }
 

@@ -63,6 +63,9 @@ func (c Commit) PlaceIn(s Source) *Input {
 	return nil
 }
 
+// Place returns the commit's place in a topic, or nil.
+func (c Commit) Place(topic string) *Input { return c.PlaceIn(Source{Topic: topics.Info{Name: topic}}) }
+
 // Judge has a task's changelog, its group's offsets and its inputs vouch for each other. A takeover refuses the
 // findings, a reset mends them, and --plan prints them.
 func Judge(r TaskRecord) *Verdict {

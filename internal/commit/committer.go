@@ -78,6 +78,7 @@ type Committer struct {
 
 	pace   pace
 	holdup holdup
+	heldIn int32 // see [Committer.holdForSavepoint]
 
 	failures   int // in a row
 	rejections int
@@ -174,6 +175,7 @@ func (c *Committer) serve(e *Epoch) error {
 		}
 		c.awaitQuota(e.ctx)
 		c.gather(e, last)
+		c.holdForSavepoint(e.ctx)
 		now := time.Now()
 		b := c.seal(e, now)
 		// A client fails a record for a partition that it has not heard of, so topics that grew need a new one.

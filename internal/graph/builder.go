@@ -130,6 +130,7 @@ func (b *Builder) Table(stage *Stage, owner, part, shape string) *Table {
 // Queue makes a queue of a table. Of those that are due together, the one declared first fires first.
 func (b *Builder) Queue(q Queue) *Queue {
 	q.Slot = len(q.Stage.Queues)
+	q.KeyAfter(timeSize)
 	q.Stage.Queues = append(q.Stage.Queues, &q)
 	return &q
 }

@@ -8,12 +8,14 @@ import (
 
 	"github.com/lockstep-streams/lockstep/internal/keycodec"
 	"github.com/lockstep-streams/lockstep/internal/partitioner"
+	"github.com/lockstep-streams/lockstep/internal/schemaid"
 )
 
 // Keys is what a job has declared of an input's keys.
 type Keys struct {
 	Rule    partitioner.Rule
 	Speller keycodec.Speller // nil if each key has one spelling
+	IDs     schemaid.Mover   // of a view's re-key, which has no Speller
 	Codec   string           // see [keycodec.Name]
 }
 

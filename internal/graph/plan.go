@@ -167,6 +167,7 @@ type Table struct {
 	ByHand  *ByHand // nil if it is only bookkeeping
 	// Settings are those of its step that a release may change, in words.
 	Settings string
+	Route    Route
 	Types    Types
 }
 

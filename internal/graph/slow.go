@@ -52,11 +52,12 @@ func (b *Builder) slow(stage *Stage, name string, limits calls.Limits, code Code
 func (b *Builder) Effect(stage *Stage, name string, limits calls.Limits, code Code) *Slow {
 	s := b.slow(stage, name, limits, code)
 	s.Outbox = &Outbox{
-		Requests: b.Table(stage, name, "", EffectShape),
+		Requests: b.Table(stage, name, "", EffectShape).KeyCounted(),
 		Keys:     b.Table(stage, name, "keys", "range"),
 		Ready:    b.Table(stage, name, "ready", QueueShape),
-		Counts:   b.Table(stage, name, "counts", "counter"),
+		Counts:   b.Table(stage, name, "counts", CounterShape),
 	}
+	s.Outbox.Requests.Route.Chosen = true
 	b.Step(stage, EffectKind, name)
 	stage.HasHandlers = true
 	return s

@@ -27,15 +27,28 @@ type command struct {
 }
 
 // commands lists them all.
-var commands = slices.Concat(
-	byHandCommands,
-	[]command{removeRetired},
-)
+var commands = slices.Concat(wholeJobCommands, byHandCommands)
 
-var removeRetired = command{
-	name: "remove-retired", noArgument: true, takes: []string{executeOption}, usage: "delete the topics of the re-keys and stages that this build retires",
-	run: func(ctx context.Context, job *operate.Job, r request) error {
-		return retired.Remove(ctx, job, r.execute)
+var wholeJobCommands = []command{
+	{
+		name: "rescale", noArgument: true, usage: "move the stopped job's state to the partition counts that it has now, and exit",
+		run: func(ctx context.Context, j *operate.Job, _ request) error { return j.Rescale(ctx) },
+	},
+	{
+		name: "save", usage: "write a savepoint of the job, which may be running, to a `file` or, for -, to standard output",
+		run: func(ctx context.Context, j *operate.Job, r request) error { return j.Save(ctx, r.argument) },
+	},
+	{
+		name: "restore", takes: []string{executeOption}, usage: "take the stopped job to the savepoint in a `file` or, for -, on standard input",
+		run: func(ctx context.Context, j *operate.Job, r request) error {
+			return j.Restore(ctx, r.argument, r.execute)
+		},
+	},
+	{
+		name: "remove-retired", noArgument: true, takes: []string{executeOption}, usage: "delete the topics of the re-keys and stages that this build retires",
+		run: func(ctx context.Context, job *operate.Job, r request) error {
+			return retired.Remove(ctx, job, r.execute)
+		},
 	},
 }
 

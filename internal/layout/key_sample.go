@@ -39,7 +39,7 @@ type keySampler struct {
 // NewKeyCheck prepares the check of where a stage's keys lie. It only reads.
 func (l *Layout) NewKeyCheck(stage *Stage, config Config) task.KeyCheck {
 	sampler := &keySampler{config: config, layout: l, stage: stage, unread: map[string][]int64{}, unsampled: map[string][]int64{}}
-	return task.NewKeyCheck(l.Job.Plan, stage.Spec, stage.Partitions, sampler.sample, config.Log)
+	return task.NewKeyCheck(l.Job.Plan, l.Job.Naming(), stage.Spec, stage.Partitions, sampler.sample, config.Log)
 }
 
 func (s *keySampler) sample(ctx context.Context, input int, yield func(placement.Key) bool) error {

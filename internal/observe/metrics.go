@@ -33,11 +33,11 @@ type Metrics struct {
 	job      prometheus.Labels
 	all      []prometheus.Collector
 
-	in, out, fired, dead, late  *prometheus.CounterVec
-	hits, misses, restored      *prometheus.CounterVec
-	commits, rounds, queries    *prometheus.CounterVec
-	commitSeconds, roundSeconds prometheus.Histogram
-	calls                       *callMetrics
+	in, out, fired, dead, late, strays *prometheus.CounterVec
+	hits, misses, restored             *prometheus.CounterVec
+	commits, rounds, queries           *prometheus.CounterVec
+	commitSeconds, roundSeconds        prometheus.Histogram
+	calls                              *callMetrics
 }
 
 // NewMetrics also registers the metrics with the user's registerer, unless that is nil. Close undoes that.
@@ -74,6 +74,7 @@ func (m *Metrics) declare() {
 	m.fired = m.counter("timers_fired_total", "Timers, windows and expiries fired and committed.", "stage", stages...)
 	m.dead = m.counter("dead_letters_total", "Dead letters committed.", "stage", stages...)
 	m.late = m.counter("late_records_total", "Records that came too late for their window or join.", "stage", stages...)
+	m.strays = m.counter("handed_over_records_total", "Records that a producer sent by the old partition count, and that were passed on to their task.", "stage", stages...)
 	m.hits = m.counter("cache_hits_total", "Table reads answered from memory.", "stage", stages...)
 	m.misses = m.counter("cache_misses_total", "Table reads that went to the local database.", "stage", stages...)
 	m.restored = m.counter("restored_records_total", "Changelog records applied to local copies.", "stage", stages...)
@@ -135,6 +136,7 @@ func (m *Metrics) Committed(stage string, c task.Counts) {
 	add(m.fired, c.Fired)
 	add(m.dead, c.Dead)
 	add(m.late, c.Late)
+	add(m.strays, c.Strays)
 	add(m.hits, c.Hits)
 	add(m.misses, c.Misses)
 	m.monitor.in.Add(c.In)

@@ -93,11 +93,15 @@ func (j *Job) Scratch() (*scratch.Space, error) { return scratch.Open(j.config.S
 
 // Alone waits for dead workers to drop out, refuses live ones, and then is [repair.Job.Alone].
 func (j *Job) Alone(ctx context.Context, act func(context.Context, *repair.Alone) error) error {
-	onWait := func() {
-		j.Log.Info("waiting to see whether the job's workers are gone", "for", j.config.SessionTimeout)
-	}
-	if err := j.Repair.AwaitStopped(ctx, j.config.SessionTimeout, onWait); err != nil {
+	if err := j.awaitStopped(ctx); err != nil {
 		return err
 	}
 	return j.Repair.Alone(ctx, act)
+}
+
+func (j *Job) awaitStopped(ctx context.Context) error {
+	onWait := func() {
+		j.Log.Info("waiting to see whether the job's workers are gone", "for", j.config.SessionTimeout)
+	}
+	return j.Repair.AwaitStopped(ctx, j.config.SessionTimeout, onWait)
 }

@@ -50,7 +50,7 @@ func NewCorrections(job *graph.Builder, open Windows, onTime *graph.Horizon, kee
 	forget := func(*task.Call) task.Fire {
 		return func(context.Context, int64, []byte, []byte, bool) error { return nil }
 	}
-	x.held = job.Queue(graph.Queue{Table: job.Table(stage, name, "held", graph.QueueShape), Results: true, Delay: wait, Code: task.NewFire(correct)})
+	x.held = job.Queue(graph.Queue{Table: job.Table(stage, name, "held", graph.QueueShape).KeyAfter(task.TimeSize), Results: true, Delay: wait, Code: task.NewFire(correct)})
 	x.kept = Windows{job.Queue(graph.Queue{Table: job.Table(stage, name, "kept", "closed windows"), Results: true, Delay: wait + keepFor + 1, Code: task.NewFire(forget)})}
 	return x
 }

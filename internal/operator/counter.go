@@ -9,7 +9,7 @@ import (
 type counter struct{ table *graph.Table }
 
 func newCounter(job *graph.Builder, stage *graph.Stage, name, part string) counter {
-	return counter{job.Table(stage, name, part, "counter")}
+	return counter{job.Table(stage, name, part, graph.CounterShape)}
 }
 
 func (n counter) next(c *task.Call) int64 {

@@ -111,7 +111,7 @@ type Matcher struct {
 func NewMatcher(job *graph.Builder, name string, right *Rows, keepAlone bool, combine Combine, send Send) *Matcher {
 	stage := right.Stage
 	m := &Matcher{
-		Left: job.Table(stage, name, "left", "rows by foreign key"), right: right, fanOuts: job.Table(stage, name, "fan-out", "cursor"),
+		Left: job.Table(stage, name, "left", "rows by foreign key").KeyCounted(), right: right, fanOuts: job.Table(stage, name, "fan-out", "cursor"),
 		keepAlone: keepAlone, combine: combine, send: send,
 	}
 	m.pages = job.Queue(graph.Queue{Table: job.Table(stage, name, "pages", graph.QueueShape), Paged: true, ForView: true, Code: task.NewFire(m.pager)})

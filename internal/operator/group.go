@@ -76,7 +76,7 @@ type Groups struct {
 
 // NewGroups declares the tables.
 func NewGroups(job *graph.Builder, stage *graph.Stage, name string, columns []Column, removes bool) *Groups {
-	return &Groups{job.Table(stage, name, "totals", "totals"), job.Table(stage, name, "index", "counts"), columns, removes}
+	return &Groups{job.Table(stage, name, "totals", "totals"), job.Table(stage, name, "index", "counts").KeyCounted(), columns, removes}
 }
 
 // Receive takes an [Exchange], and returns the group's totals.

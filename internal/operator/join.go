@@ -24,8 +24,8 @@ func (s Side) Other() Side { return 1 - s }
 // A waiting record is stored under its side, key and time, and a number that tells apart those that agree in all
 // three. Its value starts with whether it has been matched.
 const (
-	unmatched, matched byte = 0, 1
-	numberSize              = 8
+	unmatched, matched   byte = 0, 1
+	sideSize, numberSize      = 1, 8
 )
 
 // maxPairsInCall is how many pairs a record may make in one call.
@@ -60,8 +60,9 @@ type Join struct {
 
 // NewJoin declares the tables.
 func NewJoin(job *graph.Builder, stage *graph.Stage, name string, spec JoinSpec) *Join {
-	j := &Join{spec: spec, Waiting: job.Table(stage, name, "", "stream join")}
-	j.expiry = job.Queue(graph.Queue{Table: job.Table(stage, name, "expiry", graph.QueueShape), Results: true, Delay: spec.Wait + 1, Code: task.NewFire(j.expirer)})
+	j := &Join{spec: spec, Waiting: job.Table(stage, name, "", "stream join").KeyAfter(sideSize).KeyCounted()}
+	expiry := job.Table(stage, name, "expiry", graph.QueueShape).KeyAfter(sideSize).KeyCounted()
+	j.expiry = job.Queue(graph.Queue{Table: expiry, Results: true, Delay: spec.Wait + 1, Code: task.NewFire(j.expirer)})
 	j.unfinished = job.Queue(graph.Queue{Table: job.Table(stage, name, "unfinished", graph.QueueShape), Urgent: true, Code: task.NewFire(j.finisher)})
 	j.tickets = newCounter(job, stage, name, "tickets")
 	return j

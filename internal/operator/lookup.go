@@ -44,7 +44,7 @@ type Versions struct {
 
 // NewVersions declares the lookup's tables.
 func NewVersions(job *graph.Builder, stage *graph.Stage, name string) *Versions {
-	v := &Versions{Table: job.Table(stage, name, "", "lookup"), earlier: job.Table(stage, name, "earlier", "versions")}
+	v := &Versions{Table: job.Table(stage, name, "", "lookup"), earlier: job.Table(stage, name, "earlier", "versions").KeyCounted()}
 	v.sweep = job.Queue(graph.Queue{Table: job.Table(stage, name, "sweep", graph.QueueShape), Code: task.NewFire(v.sweeper)})
 	v.Horizon = job.Horizon(stage, graph.Horizon{Name: name, History: true})
 	job.Last(func() { v.Horizon.Trails, v.sweep.Delay = stage.MaxTrail, stage.MaxTrail+v.Horizon.Slack })

@@ -19,7 +19,7 @@ type Sessions struct{ newest, older *graph.Table }
 
 // NewSessions declares the tables that go with the [Windows] of that name.
 func NewSessions(job *graph.Builder, stage *graph.Stage, name string) Sessions {
-	return Sessions{newest: job.Table(stage, name, "spans", "spans"), older: job.Table(stage, name, "older", "span")}
+	return Sessions{newest: job.Table(stage, name, "spans", "spans"), older: job.Table(stage, name, "older", "span").KeyCounted()}
 }
 
 // Add puts a span in place of those that it overlaps. It returns the span that covers all, and those, in order.

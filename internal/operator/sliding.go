@@ -41,7 +41,7 @@ type slide struct {
 // NewSliding declares the tables that go with a queue.
 func NewSliding(job *graph.Builder, moves Windows, size int64, merge Merge) *Sliding {
 	stage, name := moves.Stage, moves.Name
-	return &Sliding{moves, job.Table(stage, name, "panes", "panes"), job.Table(stage, name, "slides", "slide"), size, merge}
+	return &Sliding{moves, job.Table(stage, name, "panes", "panes").KeyCounted(), job.Table(stage, name, "slides", "slide"), size, merge}
 }
 
 func paneKey(key []byte, at int64) []byte { return byKeyAndTime(key, -at) }

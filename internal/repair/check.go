@@ -37,7 +37,9 @@ func (p *planner) checkStage(st *stage) error {
 			record.Sources = append(record.Sources, p.source(topic, int32(index)))
 		}
 		for _, finding := range changelog.Judge(record).Findings {
-			if finding.SpoilsState() {
+			// A rescale mends a changed count, and needs the offsets mended first.
+			beforeRescale := finding.Problem == changelog.CountChanged && !p.To.absolute()
+			if finding.SpoilsState() && !beforeRescale {
 				return errors.New(finding.Cause)
 			}
 		}

@@ -40,7 +40,7 @@ func (p *planner) replacementFor(ctx context.Context, d Dropped) (topics.Spec, e
 	if err := p.checkMayDelete(ctx, d.Topic); err != nil {
 		return spec, err
 	}
-	if err := p.adviseOwnSettings(ctx, spec); err != nil {
+	if err := p.AdviseOwnSettings(ctx, spec, spec.Name); err != nil {
 		return spec, err
 	}
 	// Of a name that is taken, brokers check only the right to create it. The rest takes a free name.
@@ -82,9 +82,9 @@ func (p *planner) checkClusterDeletes(ctx context.Context) error {
 	return nil // Any other error is about the made-up topic.
 }
 
-// adviseOwnSettings adds what an operator has set on a topic to its spec's advised settings.
-func (j *Job) adviseOwnSettings(ctx context.Context, spec topics.Spec) error {
-	described, err := j.admin.DescribeTopicConfigs(ctx, spec.Name)
+// AdviseOwnSettings adds what an operator has set on a topic to a spec's advised settings.
+func (j *Job) AdviseOwnSettings(ctx context.Context, spec topics.Spec, topic string) error {
+	described, err := j.admin.DescribeTopicConfigs(ctx, topic)
 	if err == nil && len(described) == 1 {
 		err = described[0].Err
 	}

@@ -86,7 +86,10 @@ func (p *planner) nextCommit(last changelog.Commit, partition int32, moves []Mov
 		now := p.topics[in.Topic]
 		o, committed := p.offsets.Lookup(in.Topic, partition)
 		if m := slices.IndexFunc(moves, func(m Move) bool { return m.Topic == in.Topic }); m >= 0 {
-			in.Offset, in.TopicID, in.Partitions = moves[m].To, now.ID, now.Partitions
+			if in.TopicID != now.ID || len(last.Tables) == 0 {
+				in.Partitions = now.Partitions // Otherwise state is still laid out for the old count.
+			}
+			in.Offset, in.TopicID = moves[m].To, now.ID
 			in.LeaderEpoch, in.Rewound = nil, p.To.kind == toStart
 			if in.Search != nil && (p.To.absolute() || moves[m].To < moves[m].From) {
 				// What is read again may have been written under the old partition count.

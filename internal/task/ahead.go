@@ -69,7 +69,7 @@ type aheadFeed struct {
 }
 
 func newAheadFeed(in *input, c *Call) *aheadFeed {
-	f := &aheadFeed{Feed: in.feed, in: in, decoder: input{Input: in.Input, at: in.at, call: c}}
+	f := &aheadFeed{Feed: in.feed, in: in, decoder: input{Input: in.Input, at: in.at, call: c, handover: in.handover}}
 	if in.Input != nil {
 		f.decoder.reader = newReader(in.Input, c)
 	}
@@ -79,7 +79,9 @@ func newAheadFeed(in *input, c *Call) *aheadFeed {
 
 func (f *aheadFeed) head() *aheadRecord { return f.records[0] }
 
-func (f *aheadFeed) beforeEnd() bool { return f.Feed.Position() < f.in.end.Offset }
+func (f *aheadFeed) beforeEnd() bool {
+	return f.Feed.Position() < f.in.end.Offset || !f.in.handover.done()
+}
 
 // Next returns the first record that has not been handled.
 func (f *aheadFeed) Next() (*fetch.Record, error) {
@@ -173,12 +175,14 @@ func (t *Task) beginAhead(ctx context.Context, r *aheadRecord) {
 	in.record, in.decoded = &r.record, decoded{stamp: Stamp{Never, Never}}
 	in.invalid = s.ahead.invoke(func() error { return t.load(in) })
 	r.begun, r.decoded = true, in.decoded
-	if t.tracer != nil && in.envelope.kind != envelopeWatermark {
+	if t.tracer != nil && !in.skips() {
 		t.traceAhead(r)
 	}
-	if in.invalid != nil {
+	switch {
+	case in.skips():
+	case in.invalid != nil:
 		t.failAhead(r, in.invalid)
-	} else if in.envelope.kind != envelopeWatermark {
+	default:
 		t.runAhead(ctx, r, &r.actions, in.reader.Deliver)
 	}
 }

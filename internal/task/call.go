@@ -36,6 +36,7 @@ type Call struct {
 	sourceTopic            string
 	sourceOffset           int64
 	sourceOrigin           []byte // encoded; nil unless it was re-keyed
+	sourcePartition        int32
 	redriven               bool
 
 	lastTopic *Topic
@@ -78,6 +79,7 @@ func (c *Call) begin(ctx context.Context, stamp Stamp) {
 }
 
 func (c *Call) setSource(d *decoded) {
+	c.sourcePartition = d.message.Partition
 	c.source, c.sourceKey, c.sourceValue = d.source, d.message.Key, d.message.Value
 	c.sourceTopic, c.sourceOffset, c.sourceOrigin = d.message.Topic, d.message.Offset, d.origin
 }

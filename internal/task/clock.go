@@ -36,7 +36,7 @@ func (t *Task) look() {
 			t.observe(in)
 		}
 		wall = min(wall, in.handledTo())
-		lag := min(in.ends.Stable, in.end.Offset) - in.at.Offset
+		lag := min(in.ends.Stable, in.end.Offset) - in.at.Offset + in.handover.lag()
 		behind = behind || lag > backlogFrom
 		t.followWallClockIfIdle(in)
 	}
@@ -53,6 +53,9 @@ func (t *Task) look() {
 
 // observe works out up to which moment all of the input has been handled.
 func (t *Task) observe(in *input) {
+	if in.handover != nil {
+		in.handover.hear()
+	}
 	in.ends = in.feed.Ends()
 	if in.at.Offset != in.lastSeen {
 		in.lastSeen, in.activeAt = in.at.Offset, t.now

@@ -15,6 +15,7 @@ import (
 	"github.com/lockstep-streams/lockstep/internal/failure"
 	"github.com/lockstep-streams/lockstep/internal/fetch"
 	"github.com/lockstep-streams/lockstep/internal/graph"
+	"github.com/lockstep-streams/lockstep/internal/names"
 )
 
 // Feed is one input partition. [fetch.Cursor] is one.
@@ -47,6 +48,7 @@ type input struct {
 	reader       Reader
 	call         *Call      // in which its readers run
 	ahead        *aheadFeed // the feed, if the input is read ahead
+	handover     *handover  // the feed before that, if the input has a handover topic
 
 	record *fetch.Record // the head, or nil
 	loaded bool          // decoded describes it
@@ -81,6 +83,7 @@ type decoded struct {
 	origin   []byte       // encoded, if it was re-keyed and that is known
 	source   *graph.Input // where it was first read: its own input, unless it was redriven
 	invalid  error
+	stray    bool // it is another task's, and has been handed over
 }
 
 // End is where an input stops, under --until-end.
@@ -90,7 +93,19 @@ type End struct {
 	Time   int64     // for a re-key, the event time at which its senders have stopped; otherwise Never
 }
 
-func (in *input) atEnd() bool { return in.at.Offset >= in.end.Offset }
+func (in *input) atEnd() bool { return in.at.Offset >= in.end.Offset && in.handover.done() }
+
+// moveTo sets the finished work's place in the input or, for a negative offset, in its handover topic.
+func (in *input) moveTo(offset int64) {
+	if offset < 0 {
+		in.handover.at.Offset = offset - handedOverBase
+	} else {
+		in.at.Offset = offset
+	}
+}
+
+// skips reports whether the record is not for the input's steps.
+func (d *decoded) skips() bool { return d.stray || d.envelope.kind == envelopeWatermark }
 
 func (in *input) fillsLookup() bool { return in.Input != nil && in.Lookup }
 
@@ -100,17 +115,21 @@ func (in *input) onlyFillsLookup() bool { return in.fillsLookup() && !in.Shared 
 func (t *Task) peek(ctx context.Context, in *input) (err error) {
 	if in.record == nil && !in.atEnd() {
 		if in.record, err = in.feed.Next(); err != nil {
+			if named, ok := errors.AsType[*FeedError](err); ok {
+				return named
+			}
 			return &FeedError{in.at.Topic, in.feed.Position(), err}
 		}
 		// A record that is about to be handled moves the offset anyway.
 		if in.record == nil {
 			t.pass(in, in.feed.Position())
+			in.handover.passMarkers()
 		} else if in.record.Offset >= in.end.Offset {
 			t.pass(in, in.record.Offset)
 		}
 	}
 	if in.record != nil && !in.loaded && !in.atEnd() {
-		if t.mayWait && in.record.Offset >= in.seenTo {
+		if t.mayWait && (in.record.Offset >= in.seenTo || isHandedOver(in.record) && in.handover.isNews(in.record)) {
 			in.seenTo = in.feed.Ends().High
 			in.seenAt = t.env.Moment()
 		}
@@ -147,7 +166,12 @@ func (t *Task) load(in *input) error {
 			return failure.Mark(failure.Fatal, err)
 		}
 	}
-	in.source = source
+	in.source, in.stray = source, in.handover != nil && in.handover.isStray(r)
+	if isHandedOver(r) {
+		if err := in.unwrapHandedOver(); err != nil {
+			return err
+		}
+	}
 	if m.Time < 0 {
 		m.Time = Never
 	}
@@ -188,14 +212,14 @@ func (t *Task) unwrapRedriven(in *input) (*graph.Input, error) {
 	if err != nil {
 		return nil, err
 	}
-	i := slices.IndexFunc(t.stage.Inputs, func(s *graph.Input) bool { return s.Topic(t.env.Job) == letter.Topic })
+	i := slices.IndexFunc(t.stage.Inputs, func(s *graph.Input) bool { return s.Topic(t.env.Job) == names.Plain(t.env.Job, letter.Topic) })
 	if i < 0 {
 		return nil, fmt.Errorf("it was redriven from topic %s, which stage %s no longer reads", letter.Topic, t.stage.Name)
 	}
 	if m.Headers = headers; len(headers) == 0 {
 		m.Headers = nil
 	}
-	m.Topic, m.Offset, m.Time, m.Mended = letter.Topic, letter.Offset, letter.Timestamp, letter.Mended
+	m.Topic, m.Partition, m.Offset, m.Time, m.Mended = letter.Topic, letter.Partition, letter.Offset, letter.Timestamp, letter.Mended
 	if letter.Origin.Topic != "" {
 		in.origin = letter.Origin.Append(nil)
 	}
@@ -208,11 +232,17 @@ const maxAge = 1 << 55
 
 // checkTime runs before a record moves event time, which can never be moved back.
 func (t *Task) checkTime(source *graph.Input, at int64) error {
-	switch limit := source.MaxFuture.Milliseconds(); {
-	case !t.stage.Timed:
+	if !t.stage.Timed || checkTime(source, at, t.now) == nil {
+		return nil
+	}
+	return checkTime(source, at, t.env.Now()) // The task may not have looked at the clock for a while.
+}
+
+func checkTime(source *graph.Input, at int64, now time.Time) error {
+	switch {
 	case at < -maxAge:
 		return errors.New("the record has no event time")
-	case at > t.now.UnixMilli()+limit && at > t.env.Now().UnixMilli()+limit:
+	case at > now.UnixMilli()+source.MaxFuture.Milliseconds():
 		return fmt.Errorf("its event time %s is more than %s ahead of the clock", formatTime(at), source.MaxFuture)
 	}
 	return nil
@@ -221,17 +251,24 @@ func (t *Task) checkTime(source *graph.Input, at int64) error {
 // stampOf returns the stamp of an input's head. A re-keyed record brings its watermark along. That is never below its
 // input's, unless it was redriven, or is the first of a partition that was added.
 func (t *Task) stampOf(in *input) Stamp {
+	if isHandedOver(in.record) {
+		return Stamp{Time: in.stamp.Time, Watermark: max(in.stamp.Watermark, in.time())}
+	}
 	first := in
 	if in.Input == nil && in.invalid == nil {
 		first = t.inputs[slices.Index(t.stage.Inputs, in.source)]
 	}
-	return Stamp{Time: in.stamp.Time, Watermark: max(in.stamp.Watermark, first.watermark)}
+	mark := max(in.stamp.Watermark, first.watermark)
+	if floor := first.at.Floor; floor != nil && (first != in || in.record.Offset >= floor.From) {
+		mark = max(mark, floor.Mark)
+	}
+	return Stamp{Time: in.stamp.Time, Watermark: mark}
 }
 
 // handle runs one call for the input's head.
 func (t *Task) handle(ctx context.Context, in *input) error {
 	in.loaded = false // A retry decodes afresh, since the handler may have changed what it was given.
-	if in.envelope.kind == envelopeWatermark {
+	if in.skips() {
 		t.passHead(in)
 		return nil
 	}
@@ -284,7 +321,9 @@ func (t *Task) failHead(ctx context.Context, in *input, cause error) (setAside b
 		cause = neverSetAside(cause)
 	}
 	place := fmt.Sprintf("record at offset %d of %s[%d]", in.record.Offset, in.at.Topic, t.env.Partition)
-	if m := &in.message; m.Topic != in.at.Topic {
+	if m := &in.message; isHandedOver(in.record) {
+		place = fmt.Sprintf("record at offset %d of %s[%d]", m.Offset, m.Topic, m.Partition)
+	} else if m.Topic != in.at.Topic {
 		place += fmt.Sprintf(", sent back from offset %d of %s", m.Offset, m.Topic)
 	}
 	if o := deadletter.ParseOrigin(in.origin); o.Topic != "" {
@@ -303,8 +342,12 @@ func (t *Task) failHead(ctx context.Context, in *input, cause error) (setAside b
 
 func (t *Task) deadLetterHead(in *input, cause error) error {
 	r := in.record
-	letter := deadletter.Letter{Topic: in.at.Topic, Offset: r.Offset, Timestamp: r.Timestamp}
+	letter := deadletter.Letter{Topic: in.at.Topic, Partition: t.env.Partition, Offset: r.Offset, Timestamp: r.Timestamp}
 	original := &Output{Key: r.Key, Value: r.Value, Headers: r.Headers()}
+	if isHandedOver(r) {
+		h, _ := ParseHandedOver(r.Value) // Loading it has shown that this works.
+		letter.Partition, letter.Offset, letter.Timestamp, original.Value = h.Partition, h.Offset, h.Timestamp, h.Value
+	}
 	if in.Input == nil {
 		letter, original.Headers, _ = deadletter.Detach(original.Headers) // Loading it has shown that this works.
 	} else if err := t.noteSetAside(in); err != nil {

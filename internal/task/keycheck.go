@@ -16,15 +16,17 @@ type KeyCheck struct {
 }
 
 // NewKeyCheck prepares the check that a worker's tasks of one stage share.
-func NewKeyCheck(p *graph.Plan, stage *graph.Stage, partitions int32, sample placement.Sampler, log *slog.Logger) KeyCheck {
+func NewKeyCheck(p *graph.Plan, naming graph.Naming, stage *graph.Stage, partitions int32, sample placement.Sampler, log *slog.Logger) KeyCheck {
 	if !stage.Stateful() || partitions < 2 {
 		return KeyCheck{}
 	}
 	checked := placement.Stage{Name: stage.Name, Partitions: partitions, Sample: sample, Logger: log}
 	for _, in := range stage.Inputs {
-		checked.Inputs = append(checked.Inputs, placement.Input{
-			Name: in.Name, Rekey: in.Rekey, Rule: in.Rule(), Keys: in.Keys.Speller, Codec: in.Keys.Codec, Joins: p.JoinedWith(in),
-		})
+		input := placement.Input{Name: in.Name, Rekey: in.Rekey, Rule: in.Rule(), Keys: in.Keys.Speller, Codec: in.Keys.Codec, Joins: p.JoinedWith(in)}
+		if naming.Handover(in) != "" {
+			input.Rekey, input.Rule = true, naming.Generation.Rules[stage.Name] // Its records are sent to where they belong.
+		}
+		checked.Inputs = append(checked.Inputs, input)
 	}
 	return KeyCheck{placement.NewChecker(checked)}
 }

@@ -41,6 +41,6 @@ func (c *Call) originFor(to *graph.Input) []byte {
 	case c.source.Rekey:
 		return c.sourceOrigin
 	}
-	c.origin = deadletter.Origin{Topic: c.sourceTopic, Partition: c.Partition(), Offset: c.sourceOffset}.Append(c.origin[:0])
+	c.origin = deadletter.Origin{Topic: c.sourceTopic, Partition: c.sourcePartition, Offset: c.sourceOffset}.Append(c.origin[:0])
 	return c.origin
 }

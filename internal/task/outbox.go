@@ -148,5 +148,8 @@ func (o *outbox) giveTicket(c *Call, key []byte) {
 
 func (o *outbox) count(c *Call, change int64) {
 	o.staged.pending += change
-	c.Put(o.Counts, nil, numbers{o.staged.nextTicket, o.staged.pending}.encode())
+	c.Put(o.Counts, nil, OutboxCounts(o.staged.nextTicket, o.staged.pending))
 }
+
+// OutboxCounts returns the value of the entry in Counts.
+func OutboxCounts(nextTicket, pending int64) []byte { return numbers{nextTicket, pending}.encode() }

@@ -33,7 +33,7 @@ func (t *Task) earliest() (first *input) {
 				first = in
 			}
 		case len(t.inputs) > 1 && in.Input != nil:
-			if ends := in.feed.Ends(); ends.At.IsZero() || in.at.Offset < ends.Stable {
+			if ends := in.feed.Ends(); ends.At.IsZero() || in.at.Offset < ends.Stable || in.handover.lag() > 0 {
 				t.blocker = blocker{in, awaitsBacklog}
 				return nil
 			}

@@ -11,6 +11,22 @@ import (
 
 func setAsideKey(key []byte) []byte { return append([]byte{1}, key...) }
 
+// placeOf orders the records of one key. Those in a partition that it had before a rescale come first.
+func (t *Task) placeOf(partition int32, offset int64) int64 {
+	if partition != t.env.Partition {
+		return offset + handedOverBase
+	}
+	return offset
+}
+
+// MovedSetAside returns the value of an entry in such a table when its key moves to another task.
+func MovedSetAside(value []byte) []byte {
+	if len(value) != TimeSize || ReadTime(value) < 0 {
+		return value
+	}
+	return AppendTime(nil, ReadTime(value)+handedOverBase)
+}
+
 // noteSetAside is part of the call that dead-letters an input's head.
 func (t *Task) noteSetAside(in *input) (err error) {
 	key := in.message.Key
@@ -26,7 +42,7 @@ func (t *Task) noteSetAside(in *input) (err error) {
 		for _, table := range in.SetAside {
 			if _, noted := t.call.Get(table, setAsideKey(key)); !noted {
 				t.call.Put(table, nil, nil)
-				t.call.Put(table, setAsideKey(key), AppendTime(nil, in.record.Offset))
+				t.call.Put(table, setAsideKey(key), AppendTime(nil, t.placeOf(in.message.Partition, in.message.Offset)))
 			}
 		}
 		return nil
@@ -39,6 +55,7 @@ func (c *Call) Superseded(table *graph.Table, key []byte) bool {
 	if _, used := c.Get(table, nil); !used {
 		return c.redriven
 	}
+	place := c.task.placeOf(c.sourcePartition, c.sourceOffset)
 	// A key that did not decode at the time was noted as its producer had spelled it.
 	for _, noted := range [][]byte{setAsideKey(key), setAsideKey(c.sourceKey)} {
 		from, found := c.Get(table, noted)
@@ -46,8 +63,8 @@ func (c *Call) Superseded(table *graph.Table, key []byte) bool {
 		case !found:
 		case !c.redriven:
 			c.Delete(table, noted)
-		case c.sourceOffset >= ReadTime(from):
-			c.Put(table, noted, AppendTime(nil, c.sourceOffset))
+		case place >= ReadTime(from):
+			c.Put(table, noted, AppendTime(nil, place))
 			return false
 		}
 	}

@@ -25,16 +25,19 @@ import (
 
 // Env is what a task runs on.
 type Env struct {
-	Job       string
-	Plan      *graph.Plan
-	Stage     *graph.Stage
-	Partition int32
+	Job        string
+	Generation changelog.Generation
+	Plan       *graph.Plan
+	Stage      *graph.Stage
+	Partition  int32
 
 	Copy *state.Copy
 	// Start is the last commit, whose number is zero for a new task. Its inputs are the stage's, in order,
-	// followed by the redrive topic if there is one. Feeds go with them.
+	// followed by the redrive topic if there is one, and by their handover topics. Feeds go with them.
 	Start changelog.Commit
 	Feeds []Feed
+	// ReadAgain opens a second feed for an input that has a handover topic.
+	ReadAgain func(input int, offset int64) (feed Feed, close func())
 	// EpochBefore, if set, is [fetch.Cursor.EpochBefore] of a feed.
 	EpochBefore func(feed int, offset int64) *int32
 	// NeedsCommit asks for a commit even if nothing happens, since Start is not what Kafka holds.
@@ -73,6 +76,7 @@ type Task struct {
 	queues    []*queue
 	inputs    []*input
 	lookups   []*input // those of the inputs that fill a lookup
+	handovers []*handover
 	rekeys    map[*graph.Input]*rekey
 	call      Call
 	slow      *slowCalls // nil if the stage makes none
@@ -187,14 +191,23 @@ func (t *Task) openTables() error {
 
 func (t *Task) openInputs() {
 	t.commit.Inputs = append(ownLines[changelog.Input](), t.commit.Inputs...)
-	for i := range t.commit.Inputs {
+	nextHandover := len(t.commit.Inputs) - len(t.naming().Handovers(t.stage))
+	for i := range nextHandover {
 		at := &t.commit.Inputs[i]
 		in := &input{at: at, call: &t.call, feed: t.env.Feeds[i], watermark: Never, end: End{Offset: Forever}, lastSeen: at.Offset, activeAt: t.now}
 		t.inputs = append(t.inputs, in)
 		if i < len(t.stage.Inputs) {
 			t.declare(in, t.stage.Inputs[i])
 		}
+		if in.Input != nil && t.naming().Handover(in.Input) != "" {
+			t.openHandover(in, i, nextHandover)
+			nextHandover++
+		}
 	}
+}
+
+func (t *Task) naming() graph.Naming {
+	return graph.Naming{Job: t.env.Job, Generation: t.env.Generation}
 }
 
 func (t *Task) declare(in *input, spec *graph.Input) {
@@ -238,6 +251,19 @@ func (t *Task) Step(ctx context.Context) (more bool, err error) {
 }
 
 func (t *Task) step(ctx context.Context) (bool, error) {
+	if len(t.handovers) == 0 {
+		return t.stepCalls(ctx)
+	}
+	searched, err := t.searchOn(ctx)
+	if err != nil {
+		return false, err
+	}
+	more, err := t.stepCalls(ctx)
+	resumed := slices.ContainsFunc(t.handovers, func(h *handover) bool { return h.search.changed && !t.now.Before(h.search.retryAt) })
+	return more || searched || resumed, err
+}
+
+func (t *Task) stepCalls(ctx context.Context) (bool, error) {
 	if t.slow != nil {
 		return t.stepWithSlowCalls(ctx)
 	}
@@ -355,7 +381,10 @@ func neverSetAside(err error) error {
 // deadLetter adds a dead letter to the call. If the original is too large to keep, the letter only points to it.
 func (t *Task) deadLetter(letter deadletter.Letter, r *Output, cause error) error {
 	c := &t.call
-	letter.Stage, letter.Partition, letter.Error, letter.FailedAt = t.stage.Name, t.env.Partition, cause.Error(), t.env.Now().UTC()
+	if letter.Topic == "" {
+		letter.Partition = t.env.Partition
+	}
+	letter.Stage, letter.Error, letter.FailedAt = t.stage.Name, cause.Error(), t.env.Now().UTC()
 	topic, err := t.env.Topic(c.ctx, names.DeadLetters(t.env.Job))
 	if err != nil {
 		return err
@@ -380,6 +409,9 @@ func (t *Task) deadLetter(letter deadletter.Letter, r *Output, cause error) erro
 
 // SetEnd makes an input stop.
 func (t *Task) SetEnd(input int, end End) {
+	if input >= len(t.inputs) {
+		return // A handover topic ends with its input.
+	}
 	if in := t.inputs[input]; in.end != end {
 		in.end, in.endSeen = end, t.env.Moment()
 	}
@@ -397,6 +429,9 @@ func (t *Task) Done() bool { return t.atEnd() && !t.Retrying() && !t.awaitsEffec
 // the task up, unless it has simply handled all that there is.
 func (t *Task) Wait() (until time.Time, reason string) {
 	until, reason = t.waitInTurn()
+	for _, h := range t.handovers {
+		until = earlier(until, h.nextSearchTick())
+	}
 	if t.slow != nil {
 		callsAt, callsReason := t.slow.wait(t.env.Partition)
 		until, reason = earlier(until, callsAt), cmp.Or(reason, callsReason)
@@ -429,6 +464,7 @@ func (t *Task) waitInTurn() (until time.Time, reason string) {
 		if t.blocker.input != nil && t.blocker.input != in {
 			continue
 		}
+		reason = cmp.Or(in.handover.awaited(), reason)
 		if !in.atEnd() && in.at.Offset >= in.ends.Stable && in.ends.Stable < in.ends.High {
 			reason = fmt.Sprintf("an open transaction at offset %d of %s[%d]", in.ends.Stable, in.at.Topic, t.env.Partition)
 		}
@@ -448,6 +484,13 @@ func (t *Task) Inspect(ctx context.Context, f func(*Call)) error {
 
 // Trim gives back what a task that has nothing to do need not hold. It reports whether to call it again now and then.
 func (t *Task) Trim() (again bool) { return t.store.Trim() }
+
+// CloseFeeds ends the feeds that the task has opened itself. It belongs to the goroutine that steps the task.
+func (t *Task) CloseFeeds() {
+	for _, h := range t.handovers {
+		h.search.stop()
+	}
+}
 
 // Halt stops the task at once: a call in progress will count for nothing, and slow calls are cancelled. The work
 // finished so far can still be sealed.

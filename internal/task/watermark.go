@@ -57,10 +57,22 @@ func (t *Task) raise(in *input, watermark int64, seen time.Time) {
 		return
 	}
 	in.watermark = watermark
+	t.noteMoved(in, seen)
+	t.findWatermark()
+}
+
+func (t *Task) noteMoved(in *input, seen time.Time) {
 	if len(t.lookups) > 0 && !in.Lookup && seen.After(t.movedAt) {
 		t.movedAt = seen
 	}
-	t.findWatermark()
+}
+
+// time is the input's watermark, held back for what may still be handed over.
+func (in *input) time() int64 {
+	if in.handover != nil {
+		return min(in.watermark, in.handover.mark)
+	}
+	return in.watermark
 }
 
 func (t *Task) findWatermark() {
@@ -72,7 +84,7 @@ func (t *Task) findWatermark() {
 		if in.LagsTime() {
 			least = min(least, shift(in.watermark, -1)) // What is due at T must see an update at T.
 		} else {
-			least = min(least, shift(in.watermark, in.Trails))
+			least = min(least, shift(in.time(), in.Trails))
 		}
 	}
 	t.watermark = least
@@ -87,7 +99,7 @@ func (t *Task) advance() {
 		case !in.keepsTime:
 		case in.atEnd():
 			t.advanceToEnd(in)
-		case !in.loaded || !t.tablesAllow(in, in.seenAt):
+		case !in.loaded || isHandedOver(in.record) || !t.tablesAllow(in, in.seenAt):
 		case in.Rekey:
 			t.hearSender(in)
 		case in.stamp.Time != Never:
@@ -103,13 +115,16 @@ func (t *Task) advanceToEnd(in *input) {
 		last = Forever
 	}
 	if last > in.watermark && t.tablesAllow(in, in.endSeen) {
+		if in.handover != nil {
+			in.handover.mark = last
+		}
 		t.raise(in, last, in.endSeen)
 	}
 }
 
 // passed is the time before which a step takes no record, whatever its watermark, once the task has reached the given time.
 func (t *Task) passed(h *graph.Horizon, reached int64) int64 {
-	return max(t.floors[h.Index], shift(reached, -h.Trails-h.Slack))
+	return max(t.floors[h.Index], PassedAt(h, reached))
 }
 
 // sent is the time before which the task sends nothing more through a re-key, once it has reached the given time.
@@ -141,7 +156,7 @@ func (t *Task) publishTime() {
 func (t *Task) openTime() {
 	last := t.env.Start
 	for _, to := range t.stage.Rekeys {
-		t.rekeys[to] = &rekey{Input: to, topic: to.Topic(t.env.Job), floor: timeIn(last.Sent, to.Name)}
+		t.rekeys[to] = &rekey{Input: to, topic: t.naming().Topic(to), floor: timeIn(last.Sent, to.Name)}
 		t.publishes = t.publishes || to.SendsTime()
 	}
 	for _, h := range t.stage.Horizons {
@@ -176,14 +191,40 @@ func (t *Task) convertFirstRelease(watermark int64) {
 		}
 	}
 	for _, h := range t.stage.Horizons {
-		if _, existed := t.env.Start.Tables[h.Name]; !existed {
-			continue
-		}
-		t.floors[h.Index] = shift(reached, -h.Trails)
-		if !h.History {
-			t.floors[h.Index] = shift(reached, -h.Trails-h.Slack)
+		if _, existed := t.env.Start.Tables[h.Name]; existed {
+			t.floors[h.Index] = passedInFirstRelease(h, reached)
 		}
 	}
+}
+
+func passedInFirstRelease(h *graph.Horizon, reached int64) int64 {
+	if h.History {
+		return shift(reached, -h.Trails)
+	}
+	return PassedAt(h, reached)
+}
+
+// PassedAt is what a step has passed when its task has reached the given time, unless an earlier release passed more.
+func PassedAt(h *graph.Horizon, reached int64) int64 { return shift(reached, -h.Trails-h.Slack) }
+
+// WithProgress is [Task.convertFirstRelease] for a task that is not running. It takes all that was due to have fired.
+func WithProgress(stage *graph.Stage, naming graph.Naming, c changelog.Commit) changelog.Commit {
+	if c.Has(changelog.Progress) || c.Watermark == nil {
+		return c
+	}
+	c.Require(changelog.Progress)
+	c.Inputs, c.Passed = slices.Clone(c.Inputs), map[string]int64{}
+	for _, in := range stage.Inputs {
+		if at := c.Place(naming.Topic(in)); at != nil && len(at.Watermarks) > 0 {
+			at.Watermarks = []int64{shift(slices.Min(at.Watermarks), -in.Trails)}
+		}
+	}
+	for _, h := range stage.Horizons {
+		if _, existed := c.Tables[h.Name]; existed {
+			c.Passed[h.Name] = passedInFirstRelease(h, *c.Watermark)
+		}
+	}
+	return c
 }
 
 // HandlersTime returns the time that had passed for a task's handlers, timers and TTL at a commit.
@@ -233,7 +274,7 @@ func (t *Task) storeTime() {
 
 // noteAwaitedTime is for [Task.TimeAwaits].
 func (t *Task) noteAwaitedTime() {
-	i := slices.IndexFunc(t.inputs, func(in *input) bool { return in.keepsTime && in.watermark == Never })
+	i := slices.IndexFunc(t.inputs, func(in *input) bool { return in.keepsTime && in.time() == Never })
 	if i < 0 {
 		t.awaitedTime.Store(nil)
 	} else {

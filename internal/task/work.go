@@ -20,7 +20,7 @@ const (
 )
 
 // Counts are what happened in a piece of work.
-type Counts struct{ In, Out, Fired, Dead, Late, Hits, Misses uint64 }
+type Counts struct{ In, Out, Fired, Dead, Late, Strays, Hits, Misses uint64 }
 
 // Work is what a task finished between two seals.
 type Work struct {
@@ -116,7 +116,7 @@ func (t *Task) addToWork(in *input, offset int64, records, bytes int) {
 	}
 	t.count(&w.Counts)
 	if in != nil {
-		in.at.Offset = offset
+		in.moveTo(offset)
 	}
 	// Most records share their timestamp with the last, and a load is cheaper than a store.
 	if c.counts.In > 0 && in.record.Timestamp != t.lastTime.Load() {
@@ -127,6 +127,9 @@ func (t *Task) addToWork(in *input, offset int64, records, bytes int) {
 	}
 	if t.reports {
 		t.noteTime()
+	}
+	for _, h := range t.handovers {
+		h.noteSearch()
 	}
 	if t.slow != nil {
 		t.slow.acceptRequests()
@@ -144,6 +147,7 @@ func (t *Task) count(sum *Counts) {
 	sum.Out += c.Out
 	sum.Fired += c.Fired
 	sum.Dead += c.Dead
+	sum.Strays += c.Strays
 	sum.Late += t.late
 	t.late = 0
 	hits, misses := t.store.Reads()

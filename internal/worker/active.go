@@ -71,6 +71,7 @@ func (r *role) own(markFlushed func()) error {
 	go func() {
 		defer close(stopped)
 		defer a.closeCursors()
+		defer a.task.CloseFeeds()
 		loopErr = a.loop(r.ctx)
 	}()
 	select {
@@ -98,7 +99,7 @@ func (r *role) activate(start takeover.Start) (*active, error) {
 		ID: r.id, Tenure: r.duty.tenure, Changelog: stage.Changelog.Name, Position: r.position(), Inputs: start.Commit.Inputs,
 	})
 	env := task.Env{
-		Job: r.env.job.Name, Plan: r.env.job.Plan, Stage: spec, Partition: r.id.Partition,
+		Job: r.env.job.Name, Generation: r.env.layouts.Current().Job.Generation, Plan: r.env.job.Plan, Stage: spec, Partition: r.id.Partition,
 		Copy: start.Copy, Start: start.Commit, NeedsCommit: start.NeedsCommit,
 		Changelog: changelog, Topic: catalog.Topic, Lookup: r.env.globals.Lookup, Edition: r.env.globals.Edition,
 		Upstream: r.env.upstream, Slow: a.slowEnv(),
@@ -111,6 +112,10 @@ func (r *role) activate(start takeover.Start) (*active, error) {
 		a.cursors, env.Feeds = append(a.cursors, cursor), append(env.Feeds, cursor)
 	}
 	env.EpochBefore = func(input int, offset int64) *int32 { return a.cursors[input].EpochBefore(offset) }
+	env.ReadAgain = func(input int, offset int64) (task.Feed, func()) {
+		cursor := r.env.searches.Open(stage.Inputs[input].Partition(r.id.Partition), offset, a.wake)
+		return cursor, cursor.Close
+	}
 	stage.Keys.Guard(r.ctx, &env)
 	a.task, err = task.New(env)
 	if err != nil {

@@ -47,6 +47,7 @@ type roleEnv struct {
 	restorer  *restore.Restorer
 	globals   *restore.Globals
 	inputs    *fetch.Fetcher
+	searches  *fetch.Fetcher // reads inputs a second time
 	upstream  *progress.Watcher
 	untilEnd  *untilEnd
 	cores     chan struct{} // see [timeSlice]

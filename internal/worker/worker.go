@@ -254,7 +254,7 @@ func (w *worker) newSupervisor() *supervisor {
 	s.roleEnv = &roleEnv{
 		job: p.job, deadLetters: p.config.DeadLetterErrors, maxCallBytes: p.budget.finished,
 		callMemory: calls.NewBudget(p.budget.calls), callPatience: p.config.DrainTimeout / 4,
-		layouts: w.layouts, restorer: w.restorer, globals: w.globals, inputs: w.inputs, upstream: w.upstream, untilEnd: w.untilEnd,
+		layouts: w.layouts, restorer: w.restorer, globals: w.globals, inputs: w.inputs, searches: w.restores, upstream: w.upstream, untilEnd: w.untilEnd,
 		takeovers: takeover.NewKafka(takeover.Config{
 			Group: w.group, Restorer: w.restorer, Layout: w.layouts.Current, StartLatest: p.config.StartLatest, StartAt: p.config.StartAt,
 		}),

@@ -16,7 +16,7 @@ import (
 
 // Options set up a Driver. The zero value works.
 type Options struct {
-	// Partitions is how many each topic has. The default is 3. As on Kafka, one that gets no records holds
+	// Partitions is how many each topic starts with. The default is 3. As on Kafka, one that gets no records holds
 	// event time back after a re-key, so use 1, or [Driver.End], to see windows close with few keys.
 	Partitions int
 	// Now is where the clock starts. The default is the start of 2030, UTC.

@@ -11,10 +11,10 @@ import (
 )
 
 // newKeyCheck checks a stage's partitioning as a worker does.
-func (d *Driver) newKeyCheck(stage *graph.Stage) task.KeyCheck {
+func (d *Driver) newKeyCheck(stage *graph.Stage, partitions int32) task.KeyCheck {
 	sampled := make([]int, len(stage.Inputs))
 	sample := func(_ context.Context, input int, yield func(placement.Key) bool) error {
-		t := d.topic(stage.Inputs[input].Topic(d.job))
+		t := d.topic(d.naming().Topic(stage.Inputs[input]))
 		for _, at := range t.written[sampled[input]:] {
 			sampled[input]++
 			r := &t.logs[at.partition][at.offset]
@@ -24,7 +24,7 @@ func (d *Driver) newKeyCheck(stage *graph.Stage) task.KeyCheck {
 		}
 		return nil
 	}
-	return task.NewKeyCheck(&d.plan, stage, int32(d.options.Partitions), sample, slog.New(slog.DiscardHandler))
+	return task.NewKeyCheck(&d.plan, d.naming(), stage, partitions, sample, slog.New(slog.DiscardHandler))
 }
 
 // lookup implements [task.Env.Lookup].

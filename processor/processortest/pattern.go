@@ -9,8 +9,8 @@ import (
 // bind gives each pattern the topics that match it by now. Until one does, its stage reads an empty stand-in.
 func (d *Driver) bind() {
 	counts := map[string]int32{}
-	for name := range d.topics {
-		counts[name] = int32(d.options.Partitions)
+	for name, t := range d.topics {
+		counts[name] = t.count()
 	}
 	declared := d.declared
 	declared.Retired = slices.Clone(declared.Retired)

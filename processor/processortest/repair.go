@@ -45,7 +45,7 @@ func (d *Driver) sendBack(dead fetch.Record, choose func(DeadLetter) ([]byte, bo
 	letter, headers, err := deadletter.Detach(dead.Headers())
 	d.must(err)
 	reads := func(stage *graph.Stage) bool {
-		return stage.Name == letter.Stage && slices.Contains(d.inputsOf(stage), letter.Topic)
+		return stage.Name == letter.Stage && slices.ContainsFunc(stage.Inputs, func(in *graph.Input) bool { return in.Topic(d.job) == names.Plain(d.job, letter.Topic) })
 	}
 	if !slices.ContainsFunc(d.plan.Stages, reads) {
 		return false
@@ -73,15 +73,17 @@ func (d *Driver) sendBack(dead fetch.Record, choose func(DeadLetter) ([]byte, bo
 		}
 		letter.Mended, dead.Value = true, value
 	}
-	d.topic(names.Redrive(d.job, letter.Stage)).append(&kgo.Record{
-		Key: dead.Key, Value: dead.Value, Headers: letter.Attach(headers), Partition: letter.Partition, Timestamp: d.now,
+	tasks := d.topic(d.naming().Changelog(letter.Stage)).count()
+	d.provide(d.naming().Redrive(letter.Stage), tasks).append(&kgo.Record{
+		Key: dead.Key, Value: dead.Value, Headers: letter.Attach(headers), Timestamp: d.now,
+		Partition: d.generation.Owner(letter.Stage, dead.Key, letter.Partition, tasks),
 	})
 	return true
 }
 
 func (d *Driver) isRekey(topic string) bool {
 	return slices.ContainsFunc(d.plan.Stages, func(stage *graph.Stage) bool {
-		return slices.ContainsFunc(stage.Rekeys, func(to *graph.Input) bool { return to.Topic(d.job) == topic })
+		return slices.ContainsFunc(stage.Rekeys, func(to *graph.Input) bool { return to.Topic(d.job) == names.Plain(d.job, topic) })
 	})
 }
 
@@ -99,7 +101,7 @@ func (d *Driver) Reset(reset Reset) {
 	d.t.Helper()
 	d.halt()
 	for _, stage := range d.plan.Stages {
-		for partition := range int32(d.options.Partitions) {
+		for partition := range d.topic(d.naming().Changelog(stage.Name)).count() {
 			d.resetTask(stage, partition, reset)
 		}
 	}
@@ -108,12 +110,18 @@ func (d *Driver) Reset(reset Reset) {
 
 func (d *Driver) resetTask(stage *graph.Stage, partition int32, reset Reset) {
 	moves := map[string]int64{}
+	handoverOfMoved := func(topic string) bool {
+		return slices.ContainsFunc(stage.Inputs, func(in *graph.Input) bool { return d.naming().Handover(in) == topic && len(in.Fills) == 0 })
+	}
 	for i, name := range d.inputsOf(stage) {
+		if partition >= d.topic(name).count() {
+			continue
+		}
 		log := d.topic(name).logs[partition]
-		switch own := i == len(stage.Inputs) || stage.Inputs[i].Rekey; {
+		switch own := i >= len(stage.Inputs) || stage.Inputs[i].Rekey; {
 		case !own && len(stage.Inputs[i].Fills) == 0:
 			moves[name] = firstAt(log, reset.To)
-		case !reset.DropState:
+		case !reset.DropState && !handoverOfMoved(name):
 			continue
 		case own:
 			moves[name] = int64(len(log)) // What waits there came from input that is now skipped, or read again.
@@ -122,7 +130,7 @@ func (d *Driver) resetTask(stage *graph.Stage, partition int32, reset Reset) {
 		}
 		d.topic(name).starts[partition] = moves[name]
 	}
-	log := d.topic(names.Changelog(d.job, stage.Name))
+	log := d.topic(d.naming().Changelog(stage.Name))
 	if reset.DropState {
 		log.logs[partition], log.unread = nil, nil
 	} else if records := log.logs[partition]; len(records) > 0 {
@@ -132,7 +140,7 @@ func (d *Driver) resetTask(stage *graph.Stage, partition int32, reset Reset) {
 		commit.Number++
 		for i, in := range commit.Inputs {
 			if offset, moved := moves[in.Topic]; moved {
-				commit.Inputs[i].Offset, commit.Inputs[i].Rewound = offset, reset.To.IsZero()
+				commit.Inputs[i].Offset, commit.Inputs[i].Rewound, commit.Inputs[i].Search = offset, reset.To.IsZero(), nil
 			}
 		}
 		log.append(&kgo.Record{Key: []byte(state.CommitKey), Value: commit.Encode(), Partition: partition, Timestamp: d.now})

@@ -71,16 +71,9 @@ func CheckReplay(t testing.TB, build func() *processor.Job, options Options, sen
 type answer map[string]int
 
 func (d *Driver) answer() answer {
-	internal := map[string]bool{}
-	for _, stage := range d.plan.Stages {
-		internal[names.Changelog(d.job, stage.Name)], internal[names.Redrive(d.job, stage.Name)] = true, true
-		for _, in := range stage.Inputs {
-			internal[in.Topic(d.job)] = in.Rekey
-		}
-	}
 	counts := answer{}
 	for name, t := range d.topics {
-		if t.output && !internal[name] {
+		if t.output && (!names.IsInternal(d.job, name) || name == names.DeadLetters(d.job)) {
 			records := slices.Concat(t.logs...)
 			if slices.Contains(d.plan.ViewOutputs, name) {
 				records = compacted(records)

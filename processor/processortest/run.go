@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/lockstep-streams/lockstep/internal/changelog"
-	"github.com/lockstep-streams/lockstep/internal/fetch"
 	"github.com/lockstep-streams/lockstep/internal/graph"
-	"github.com/lockstep-streams/lockstep/internal/names"
+	"github.com/lockstep-streams/lockstep/internal/layout"
 	"github.com/lockstep-streams/lockstep/internal/task"
+	"github.com/lockstep-streams/lockstep/internal/topics"
 	"github.com/lockstep-streams/lockstep/state"
 )
 
@@ -26,6 +26,7 @@ const (
 type runner struct {
 	task         *task.Task
 	stage        *graph.Stage
+	inputs       []topics.Info
 	keys         task.KeyCheck
 	changelog    *topic
 	partition    int32
@@ -140,10 +141,15 @@ func (d *Driver) wipe() {
 func (d *Driver) start() {
 	d.bind()
 	d.upstream = newUpstream(d)
-	for _, stage := range d.plan.Stages {
-		keys := d.newKeyCheck(stage)
-		for partition := range int32(d.options.Partitions) {
-			r := &runner{stage: stage, keys: keys, changelog: d.topic(names.Changelog(d.job, stage.Name)), partition: partition}
+	var l *layout.Layout
+	if l, d.err = d.layOut(); d.err != nil {
+		return
+	}
+	for _, spec := range d.plan.Stages {
+		stage := l.Stages[spec.Name]
+		keys := d.newKeyCheck(spec, stage.Partitions)
+		for partition := range stage.Partitions {
+			r := &runner{stage: stage.SpecOf(partition), inputs: stage.InputsOf(partition), keys: keys, changelog: d.topic(stage.Changelog.Name), partition: partition}
 			if d.err = d.takeOver(r); d.err != nil {
 				d.halt()
 				return
@@ -161,7 +167,7 @@ func (d *Driver) takeOver(r *runner) error {
 		return err
 	}
 	env := task.Env{
-		Job: d.job, Plan: &d.plan, Stage: r.stage, Partition: r.partition, Copy: local, Start: last, Changelog: &r.changelog.Topic,
+		Job: d.job, Generation: d.generation, Plan: &d.plan, Stage: r.stage, Partition: r.partition, Copy: local, Start: last, Changelog: &r.changelog.Topic,
 		Topic:    func(_ context.Context, name string) (*task.Topic, error) { return &d.topic(name).Topic, nil },
 		Lookup:   d.lookup,
 		Upstream: d.upstream,
@@ -172,16 +178,20 @@ func (d *Driver) takeOver(r *runner) error {
 		DeadLetters: d.options.DeadLetterErrors, UntilEnd: d.ending, Eager: true, MaxCallBytes: maxCallBytes,
 	}
 	env.Start.Inputs = nil
-	for _, name := range d.inputsOf(r.stage) {
-		at := changelog.Input{Topic: name, Partitions: int32(d.options.Partitions)}
-		if i := slices.IndexFunc(last.Inputs, func(was changelog.Input) bool { return was.Topic == at.Topic }); i >= 0 {
-			at = last.Inputs[i]
-		} else {
-			at.Offset, env.NeedsCommit = d.topic(name).starts[r.partition], true
-		}
-		env.Start.Inputs = append(env.Start.Inputs, at)
-		env.Feeds = append(env.Feeds, &feed{d, &d.topic(at.Topic).logs[r.partition], at.Offset})
+	open := func(input int, offset int64) task.Feed {
+		return &feed{d.topic(r.inputs[input].Name), r.partition, offset}
 	}
+	for i, in := range r.inputs {
+		at := changelog.Input{Topic: in.Name, Offset: d.topic(in.Name).starts[r.partition]}
+		if was := last.Place(in.Name); was != nil {
+			at = *was
+		} else {
+			env.NeedsCommit = true
+		}
+		at.Partitions = in.Partitions
+		env.Start.Inputs, env.Feeds = append(env.Start.Inputs, at), append(env.Feeds, open(i, at.Offset))
+	}
+	env.ReadAgain = func(input int, offset int64) (task.Feed, func()) { return open(input, offset), func() {} }
 	r.keys.Guard(context.Background(), &env)
 	r.task, err = task.New(env)
 	d.must(err)
@@ -190,15 +200,15 @@ func (d *Driver) takeOver(r *runner) error {
 	return nil
 }
 
-// inputsOf names the topics that a stage reads. The last is its redrive topic, if there is one.
+// inputsOf names the topics that a stage reads. After those that it declares come its redrive topic and its handover topics.
 func (d *Driver) inputsOf(stage *graph.Stage) (topics []string) {
 	for _, in := range stage.Inputs {
-		topics = append(topics, in.Topic(d.job))
+		topics = append(topics, d.naming().Topic(in))
 	}
-	if redrive := names.Redrive(d.job, stage.Name); d.topics[redrive] != nil {
+	if redrive := d.naming().Redrive(stage.Name); d.topics[redrive] != nil {
 		topics = append(topics, redrive)
 	}
-	return topics
+	return append(topics, d.naming().Handovers(stage)...)
 }
 
 // endNextStage gives one more stage its ends, once those before it have come to rest at theirs.
@@ -214,11 +224,11 @@ func (d *Driver) endNextStage() bool {
 }
 
 func (d *Driver) setEnds(r *runner) {
-	if !d.ending || slices.Index(d.plan.Stages, r.stage) >= d.ended {
+	if !d.ending || slices.Index(d.stageNames(), r.stage.Name) >= d.ended {
 		return
 	}
-	for i, name := range d.inputsOf(r.stage) {
-		end := int64(len(d.topic(name).logs[r.partition]))
+	for i, in := range r.inputs {
+		end := int64(len(d.topic(in.Name).logs[r.partition]))
 		r.task.SetEnd(i, task.End{Offset: end, At: d.endedAt, Time: task.Never})
 	}
 }
@@ -237,26 +247,3 @@ func (d *Driver) restore(r *runner) *state.Copy {
 	d.must(restorer.Save(int64(len(log)), d.now))
 	return local
 }
-
-// feed implements [task.Feed].
-type feed struct {
-	driver   *Driver
-	log      *[]fetch.Record
-	position int64
-}
-
-func (f *feed) Next() (*fetch.Record, error) {
-	if f.position == int64(len(*f.log)) {
-		return nil, nil
-	}
-	f.position++
-	return &(*f.log)[f.position-1], nil
-}
-
-func (f *feed) Position() int64 { return f.position }
-
-func (f *feed) Ends() fetch.Ends {
-	return fetch.Ends{Stable: int64(len(*f.log)), High: int64(len(*f.log)), At: f.driver.moment()}
-}
-
-func (f *feed) Refresh(time.Time) {}

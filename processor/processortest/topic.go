@@ -46,14 +46,27 @@ type place struct {
 func (d *Driver) topic(name string) *topic {
 	t := d.topics[name]
 	if t == nil {
-		t = &topic{driver: d, globals: map[*graph.Global]*global.Memory{}}
-		t.logs, t.starts = make([][]fetch.Record, d.options.Partitions), make([]int64, d.options.Partitions)
-		t.Name, t.MaxBytes, t.MaxBefore, t.MaxAfter = name, maxMessageBytes, math.MaxInt64, maxAfterMillis
-		t.Partitions.Store(int32(d.options.Partitions))
-		d.topics[name] = t
+		t = d.provide(name, int32(d.options.Partitions))
 	}
 	return t
 }
+
+// provide makes a topic, or gives it the partitions that it lacks.
+func (d *Driver) provide(name string, partitions int32) *topic {
+	t := d.topics[name]
+	if t == nil {
+		t = &topic{driver: d, globals: map[*graph.Global]*global.Memory{}}
+		t.Name, t.MaxBytes, t.MaxBefore, t.MaxAfter = name, maxMessageBytes, math.MaxInt64, maxAfterMillis
+		d.topics[name] = t
+	}
+	for t.count() < partitions {
+		t.logs, t.starts = append(t.logs, nil), append(t.starts, 0)
+	}
+	t.Partitions.Store(t.count())
+	return t
+}
+
+func (t *topic) count() int32 { return int32(len(t.logs)) }
 
 func (t *topic) append(r *kgo.Record) (offset int64) {
 	t.driver.lastWrite = t.driver.moment().Add(time.Nanosecond)
@@ -84,12 +97,12 @@ func SendMessage[K, V any](d *Driver, to *processor.Topic[K, V], m processor.Mes
 	r.Headers, r.Key = schemaid.OfKeys(keys).Split(r.Headers, r.Key)
 	r.Headers, r.Value = schemaid.OfValues(values).Split(r.Headers, r.Value)
 	switch {
-	case m.Partition != nil && (*m.Partition < 0 || int(*m.Partition) >= d.options.Partitions):
+	case m.Partition != nil && (*m.Partition < 0 || *m.Partition >= d.topic(to.Name()).count()):
 		d.t.Fatalf("processortest: topic %s has no partition %d", to.Name(), *m.Partition)
 	case m.Partition != nil:
 		r.Partition = *m.Partition
 	case !m.NullKey:
-		r.Partition = partitioner.Rule(to.Partitioner()).Partition(r.Key, int32(d.options.Partitions))
+		r.Partition = partitioner.Rule(to.Partitioner()).Partition(r.Key, d.topic(to.Name()).count())
 	}
 	d.topic(to.Name()).append(&r)
 	if d.lacksMatch(to.Name()) {

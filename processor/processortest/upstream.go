@@ -48,7 +48,7 @@ func (u *upstream) committed(partition int32, inputs []changelog.Input, metadata
 
 func (u *upstream) offsetsOf(topic string) []progress.Offset {
 	if u.offsets[topic] == nil {
-		u.offsets[topic] = make([]progress.Offset, u.driver.options.Partitions)
+		u.offsets[topic] = make([]progress.Offset, u.driver.topic(topic).count())
 	}
 	return u.offsets[topic]
 }
@@ -84,7 +84,7 @@ func (u *upstream) owesNews() bool {
 func (u *upstream) Counts(_ context.Context, topics []string) (progress.Counts, error) {
 	counts := progress.Counts{}
 	for _, topic := range topics {
-		counts[topic] = int32(u.driver.options.Partitions)
+		counts[topic] = u.driver.topic(topic).count()
 	}
 	return counts, nil
 }

@@ -9,7 +9,7 @@ var Loads = []int{200, 2_000, 10_000, 50_000}
 var CommitIntervals = []string{"2ms", "10ms", "50ms", "250ms"}
 
 func tables() []table {
-	return []table{speed(), againstFlink(), handloop(), release(), foreignJoin(), whale(), calls(), callsAgainstFlink(), sinks(), curve(), recovery(), restore(), growth(), fanout(), memory(), narrow(), isolation(), commits(), quiet()}
+	return []table{speed(), againstFlink(), handloop(), release(), foreignJoin(), whale(), calls(), callsAgainstFlink(), sinks(), curve(), recovery(), restore(), rescale(), growth(), fanout(), memory(), narrow(), isolation(), commits(), quiet()}
 }
 
 // more compares with Kafka Streams a figure that should be large.
@@ -218,6 +218,16 @@ func restore() table {
 		alone("Records in the changelog", "restore", "records", "", 0),
 		alone("Peak resident memory, same run", "restore", "memory", "MB", 0),
 	}}
+}
+
+func rescale() table {
+	t := table{"A rescale from 12 partitions to 18", "Restore", "Rescale", nil}
+	for _, size := range [][2]string{{"small", "1M"}, {"large", "10M"}} {
+		restored, rescaled := figure{"rescale", Lockstep, size[0] + "/lost/wait"}, figure{"rescale", Lockstep, size[0] + "/took"}
+		t.rows = append(t.rows, row{label: size[1] + " payments of state", unit: "s", base: restored, ours: rescaled, most: 3},
+			alone("Peak resident memory, same run", "rescale", size[0]+"/memory", "MB", 268))
+	}
+	return t
 }
 
 func growth() table {

@@ -54,7 +54,7 @@ func TestGlobalTableIsLoadedFirstAndFollowsItsTopic(t *testing.T) {
 	s.looksUp("a", "[changed]")
 	s.Produce(topic, &kgo.Record{Key: []byte("d")})
 	s.looksUp("d", "[]")
-	s.grow(topic, 3)
+	s.Grow(topic, 3)
 	s.ProduceTo(topic, 2, kafkatest.Record("n", "in a new partition"))
 	s.looksUp("n", "[in a new partition]")
 	if slices.Contains(s.Values(s.output), "[aborted]") {

@@ -205,7 +205,7 @@ func TestNothingCommitsOncePartitionsWereAddedUnderState(t *testing.T) {
 	s.ProduceTo(s.input, 0, kafkatest.Record("k", "first"))
 	a := s.start(job)
 	s.expect("k")
-	s.grow(s.input, 3)
+	s.Grow(s.input, 3)
 	s.ProduceTo(s.input, 1, kafkatest.Record("k", "second"))
 	a.refuses(s.input, "has 3 partitions", "keeps state for 2")
 	s.expect("k")

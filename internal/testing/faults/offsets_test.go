@@ -93,7 +93,7 @@ func TestStageWithoutTablesReadsNewPartitionsFromTheirStart(t *testing.T) {
 	a.config.StartLatest = true
 	a.run()
 	s.drained()
-	s.grow(s.input, 2)
+	s.Grow(s.input, 2)
 	s.ProduceTo(s.input, 1, kafkatest.Record("k", "new partition"))
 	s.expect("new partition")
 	s.ProduceTo(s.input, 0, kafkatest.Record("k", "old partition"))

@@ -31,7 +31,7 @@ var harmsAtAnyTime = map[string]harm{
 		return []string{s.input, "re-created", "`lockstep reset " + s.job + " --input " + s.input}
 	},
 	"the input gains partitions": func(s *scene) []string {
-		s.grow(s.input, 2)
+		s.Grow(s.input, 2)
 		return []string{s.input, "2 partitions", "`lockstep reset " + s.job}
 	},
 	"the changelog is deleted": func(s *scene) []string {

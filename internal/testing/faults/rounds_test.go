@@ -193,7 +193,7 @@ func TestStaticRestartNoticesNewPartitions(t *testing.T) {
 	s.expect("old")
 	a.stop()
 
-	s.grow(s.input, 2)
+	s.Grow(s.input, 2)
 	s.ProduceTo(s.input, 1, kafkatest.Record("k", "new"))
 	b := a.successor(a.job)
 	b.config.StateDir = t.TempDir()

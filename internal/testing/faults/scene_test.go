@@ -246,16 +246,6 @@ func (s *scene) configure(topic string, settings ...string) {
 	}
 }
 
-func (s *scene) grow(topic string, partitions int) {
-	s.t.Helper()
-	grown, err := s.Admin.UpdatePartitions(s.Context(), partitions, topic)
-	s.must(errors.Join(err, grown.Error()))
-	s.eventually(func() error {
-		_, err := topics.Offset(s.Context(), s.NewClient(), topic, int32(partitions-1), topics.HighWatermark)
-		return err
-	})
-}
-
 // cut deletes the records of a topic's first partition that lie before an offset.
 func (s *scene) cut(topic string, before int64) {
 	s.t.Helper()

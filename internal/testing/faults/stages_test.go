@@ -141,7 +141,7 @@ func TestNoRecordOfAnAddedPartitionIsLate(t *testing.T) {
 	send(0, 0, 1)
 	send(1, 0, 1)
 	s.expect("2")
-	s.grow(s.input, 4)
+	s.Grow(s.input, 4)
 	send(1, 2, 3)
 	send(2, 0, 1, 2, 3)
 	s.expect("2", "4")

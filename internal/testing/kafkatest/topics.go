@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -84,13 +85,29 @@ func (c *Cluster) CreateTopic(name string, partitions int, settings ...string) {
 	if _, err := c.Admin.CreateTopic(ctx, int32(partitions), -1, configs, name); err != nil {
 		c.t.Fatalf("create topic %s: %v", name, err)
 	}
+	Eventually(c.t, Timeout, func() error { return served(ctx, c.Admin, name, partitions) })
+}
+
+// Grow gives a topic so many partitions in all, and waits until they are served.
+func (c *Cluster) Grow(name string, partitions int) {
+	c.t.Helper()
+	grown, err := c.Admin.UpdatePartitions(c.Context(), partitions, name)
+	if err = errors.Join(err, grown.Error()); err != nil {
+		c.t.Fatalf("grow topic %s: %v", name, err)
+	}
 	Eventually(c.t, Timeout, func() error {
-		ends, err := c.Admin.ListEndOffsets(ctx, name)
-		if err = errors.Join(err, ends.Error()); err != nil || len(ends[name]) != partitions {
-			return errors.Join(fmt.Errorf("topic %s is not served yet", name), err)
-		}
-		return nil
+		client := c.NewClient() // It has cached nothing.
+		defer client.Close()
+		return served(c.Context(), kadm.NewClient(client), name, partitions)
 	})
+}
+
+func served(ctx context.Context, admin *kadm.Client, name string, partitions int) error {
+	ends, err := admin.ListEndOffsets(ctx, name)
+	if err = errors.Join(err, ends.Error()); err != nil || len(ends[name]) != partitions {
+		return errors.Join(fmt.Errorf("topic %s is not served yet", name), err)
+	}
+	return nil
 }
 
 // DeleteTopic deletes a topic and waits until it is gone.

@@ -38,7 +38,7 @@ var deliberateBreaks = []deliberateBreak{
 	// Lookups load first.
 	undo("an empty re-key counts as a whole table", "len(in.Writers) > 0 && («in.Lookup» || onWallClock)", "false"),
 	undo("a stage is complete before it has read its input", "o.Busy || «o.At < end»", "false"),
-	undo("a stage is complete before those that feed it", "w.targetAt = «t.completeAt(w.Upstream(), began)»", "began"),
+	undo("a stage is complete before those that feed it", "w.targetAt = «t.completeAt(w.Upstream(), t.handedOverAt(w.Stage, began))»", "began"),
 	undo("a record does not wait for its tables", "if table := t.awaitedBy(in, in.seenAt); «table != nil» {", "false"),
 	undo("a table's input that feeds other steps waits for no table", "return in.fillsLookup() && «!in.Shared» }", "true"),
 	undo("a table's input that feeds other steps is not read ahead", "return «table == in» ||", "table == in || table.Shared && table.loaded && in.before(table)"),
@@ -72,7 +72,7 @@ var deliberateBreaks = []deliberateBreak{
 	undo("an outer join holds nothing back", "j.pairs.trails, j.pairs.held = «waitsFor», true", "j.pairs.trails"),
 	undo("of two streams that meet only the first trails", "«max(p.trails, other.trails)»", "p.trails"),
 	undo("a re-key passes its sender's time on as it is", "shift(reached, «-r.Trails»)", "0"),
-	undo("a re-key's reader trails twice", "shift(in.watermark, «in.Trails»)", "0"),
+	undo("a re-key's reader trails twice", "shift(in.time(), «in.Trails»)", "0"),
 
 	// Time comes from the slowest sender, and only behind its records.
 	undo("any sender's record moves time", "«slices.Min(u.senders)»", "head.senderTime"),
@@ -138,6 +138,21 @@ var deliberateBreaks = []deliberateBreak{
 		by("processor", "TestALookupWaitsForAFanOut"),
 	undo("a lookup that a release adds does not wait for its rows", "«to.FromView» && !named", "false").
 		by("processor", "TestALookupThatAReleaseAddsWaitsForEveryRow"),
+
+	// A rescale and a restore are runs too.
+	undo("a moved entry stays with its old task", "return put(«owner», key, value)", "t.partition % s.count"),
+	undo("a waiting record stays with its old task", "s.send(to, «s.ownerOf(r.Key, t.partition)», r)", "t.partition % s.count"),
+	undo("a key's new records overtake those in its old partition", "task.AppendTime(key, «*latest»), byte(order))", "-*latest"),
+	undo("a record does not wait for its key's strays", "return «h.allEnded» || !h.complete.Before(h.seenAt)", "true"),
+	undo("a stray is handled where it lies", "return !isHandedOver(r) && «h.ownerOf(r.Key) != h.task.env.Partition»", "false"),
+	undo("a handed-over record loses its mark", "Timestamp: r.Timestamp, Mark: «mark», Value", "task.Never"),
+	undo("a partition goes on from its own mark", "mark := «s.markAfterHandover(in, partition)»\n\tat :=", "done.mark"),
+	undo("a new task starts at its furthest source's time", "least = «min(least, s.timeIn(t, in))»", "max(least%task.Forever, s.timeIn(t, in))"),
+	undo("ids that no key routes stay with their task", "case «table.Main().Route.Unknown»:", "false"),
+	undo("a counter starts again", "if «next > 0» {\n\t\t\tif err := s.putter", "false"),
+	undo("a savepoint lacks the records under way", "if «int64(binary.BigEndian.Uint64(offset)) < at.Offset» {", "true"),
+	undo("a restore forgets how far a waiting record's sender was", "leastMark); «!sameTasks» {", "true").
+		by("internal/testing/randomjob", "TestSavedCasesEqualTheReference"),
 
 	// Cost follows the work.
 	undo("a record misses its key's older sessions", "len(newest) > 0 && «own.First < newest[0].First»", "false"),

@@ -52,7 +52,7 @@ func effect(s reference.Step, stage processor.Stage, emit emitter) handler {
 		emit(tx, r.Key, outcome)
 		return nil
 	}
-	requests := processor.NewEffect(stage, s.Name, codec.String, codec.String, fewInFlight, do, done).Backlog(int(s.Size))
+	requests := processor.NewEffect(stage, s.Name, codec.String, codec.String, fewInFlight, do, done).Backlog(int(s.Size)).RoutedBy(recordKey)
 	return func(tx *processor.Tx, r record) {
 		requests.Request(tx, r.Key, reference.At(text(r.Value), millisOf(r.Timestamp)))
 	}

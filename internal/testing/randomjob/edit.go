@@ -17,6 +17,9 @@ func clone(c *reference.Case) *reference.Case {
 	if c.Release != nil {
 		copied.Release = &reference.Release{After: c.Release.After, Grace: maps.Clone(c.Release.Grace)}
 	}
+	if c.Rescale != nil {
+		copied.Rescale = new(*c.Rescale)
+	}
 	return copied
 }
 
@@ -42,8 +45,16 @@ func withoutInput(c *reference.Case, drop func(index int) bool) *reference.Case 
 	for i, r := range c.Input {
 		if !drop(i) {
 			fewer.Input = append(fewer.Input, r)
-		} else if c.Release != nil && i < c.Release.After {
+			continue
+		}
+		if c.Release != nil && i < c.Release.After {
 			fewer.Release.After--
+		}
+		if c.Rescale != nil && i < c.Rescale.Grown {
+			fewer.Rescale.Grown--
+		}
+		if c.Rescale != nil && i < c.Rescale.After {
+			fewer.Rescale.After--
 		}
 	}
 	return fewer
@@ -109,6 +120,9 @@ func tidy(c *reference.Case) *reference.Case {
 	}
 	if c.Release != nil {
 		maps.DeleteFunc(c.Release.Grace, func(step string, _ int64) bool { return !exists(step) })
+	}
+	if c.Rescale != nil {
+		c.Rescale.Stateful = statefulInputs(c)
 	}
 	return withoutInput(c, func(i int) bool { return !exists(c.Input[i].Topic) })
 }

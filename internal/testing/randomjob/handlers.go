@@ -81,7 +81,7 @@ func (b *builder) number(s reference.Step, in *texts) {
 }
 
 func counter(s reference.Step, stage processor.Stage) func(tx *processor.Tx, key string) int64 {
-	counts := processor.NewTable(stage, s.Name, codec.String, codec.Int64)
+	counts := processor.NewTable(stage, s.Name, codec.String, codec.Int64).RoutedBy(recordKey)
 	return func(tx *processor.Tx, key string) int64 {
 		n, _ := counts.Get(tx, key)
 		counts.Put(tx, key, n+1)
@@ -97,7 +97,7 @@ func count(s reference.Step, stage processor.Stage, emit emitter) handler {
 // collector returns a function that adds a record to a group, and sets the group's timer. That emits the group and
 // empties it, so one that fires before its input shows as two groups where the reference has one.
 func collector(s reference.Step, stage processor.Stage, emit emitter) func(tx *processor.Tx, r record, group string, until int64) {
-	groups := processor.NewTable(stage, s.Name, codec.String, codec.JSON[[]string]())
+	groups := processor.NewTable(stage, s.Name, codec.String, codec.JSON[[]string]()).RoutedBy(recordKey)
 	timer := processor.NewTimer(stage, s.Name+"-timer", codec.String, processor.EventClock,
 		func(_ context.Context, tx *processor.Tx, group string, at time.Time) error {
 			values, _ := groups.Get(tx, group)
@@ -105,7 +105,7 @@ func collector(s reference.Step, stage processor.Stage, emit emitter) func(tx *p
 			key, _, _ := strings.Cut(group, "@")
 			emit(tx, key, reference.At(reference.Collected(values), millisOf(at)))
 			return nil
-		})
+		}).RoutedBy(recordKey)
 	return func(tx *processor.Tx, r record, group string, until int64) {
 		values, _ := groups.Get(tx, group)
 		groups.Put(tx, group, append(values, seen(tx, r)))
@@ -131,7 +131,7 @@ func timeout(s reference.Step, stage processor.Stage, emit emitter) handler {
 }
 
 func recall(s reference.Step, stage processor.Stage, emit emitter) handler {
-	entries := processor.NewTable(stage, s.Name, codec.String, codec.String).TTL(processor.EventClock, duration(s.Size))
+	entries := processor.NewTable(stage, s.Name, codec.String, codec.String).TTL(processor.EventClock, duration(s.Size)).RoutedBy(recordKey)
 	return func(tx *processor.Tx, r record) {
 		found, _ := entries.Get(tx, r.Key)
 		emit(tx, r.Key, reference.Pair(seen(tx, r), found))
@@ -139,4 +139,12 @@ func recall(s reference.Step, stage processor.Stage, emit emitter) handler {
 			entries.Put(tx, r.Key, seen(tx, r))
 		}
 	}
+}
+
+// recordKey routes the state of these handlers. What belongs to records without a key stays in their partition.
+func recordKey(stored string) []byte {
+	if key, _, _ := strings.Cut(stored, "@"); key != "" {
+		return []byte(key)
+	}
+	return nil
 }

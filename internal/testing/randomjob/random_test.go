@@ -13,7 +13,8 @@ import (
 
 var (
 	seeds    = flag.String("seeds", "1-200", "the `range` of seeds to run without a broker")
-	oneWay   = flag.Bool("one-way", false, "run each job in only one of the five ways, by turns")
+	oneWay   = flag.Bool("one-way", false, "run each job in only one of the ways, by turns")
+	onlyWay  = flag.Int("way", -1, "run each job only in the way with this `number`: 5 is with a restore, and 6 with a rescale")
 	failures = flag.Int("failures", 1, "stop after this many failing seeds")
 	shrink   = flag.Bool("shrink", true, "make a failing case as small as it can be")
 	replays  = flag.String("replay", "testdata/*.json", "the `files` of the cases to replay")
@@ -33,7 +34,9 @@ func TestRandomJobsEqualTheReference(t *testing.T) {
 	failed := 0
 	for seed := first; seed <= last && failed < *failures; seed++ {
 		runs := Replays(seed)
-		if *oneWay {
+		if *onlyWay >= 0 {
+			runs = runs[min(*onlyWay, len(runs)):min(*onlyWay+1, len(runs))]
+		} else if *oneWay {
 			runs = runs[seed%uint64(len(runs)):][:1]
 		}
 		if i := slices.IndexFunc(runs, func(r Replay) bool { return r.Run(t) != nil }); i >= 0 {
@@ -44,6 +47,19 @@ func TestRandomJobsEqualTheReference(t *testing.T) {
 			}
 			t.Errorf("seed %d differs from the reference. Save this as a file, and give it to -replay:\n%s\n%v", seed, small, small.Run(t))
 		}
+	}
+}
+
+func TestMostJobsAreRescaled(t *testing.T) {
+	const jobs = 100
+	rescaled := 0
+	for seed := range uint64(jobs) {
+		if Rescaled(Generate(seed), seed) != nil {
+			rescaled++
+		}
+	}
+	if t.Log(rescaled, "of", jobs); rescaled < jobs*2/3 {
+		t.Error("too many jobs have no rescale that leaves their answer determined")
 	}
 }
 

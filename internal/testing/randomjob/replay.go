@@ -35,13 +35,19 @@ func (r Replay) String() string {
 	return fmt.Sprintf(`{"schedule":%s,"case":%s}`, schedule, r.Case)
 }
 
-// Replays returns the ways to run a seed's job: live, as a backfill, with lagging stages, with crashes, and across a
-// release in one of those ways.
+// Replays returns the ways to run a seed's job: live, as a backfill, with lagging stages, and with crashes. In one of
+// those ways each, it also runs across a release, a restore and a rescale.
 func Replays(seed uint64) (replays []Replay) {
 	released := Generate(seed)
 	schedules := []Schedule{{}, {Backfill: true}, {Lag: true, Seed: seed}, {Crashes: true, Lag: seed%3 == 0, Backfill: seed%3 == 1, Seed: seed}}
 	for _, schedule := range schedules {
 		replays = append(replays, Replay{schedule, withoutRelease(released)})
 	}
-	return append(replays, Replay{schedules[seed/3%4], released})
+	restored, rescaled := schedules[2+seed/7%2], schedules[seed/7%4]
+	restored.Restore, rescaled.Restore, rescaled.Seed = true, seed/28%3 == 0, seed
+	replays = append(replays, Replay{schedules[seed/3%4], released}, Replay{restored, withoutRelease(released)})
+	if c := Rescaled(released, seed); c != nil {
+		replays = append(replays, Replay{rescaled, c})
+	}
+	return replays
 }

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lockstep-streams/lockstep/internal/graph"
+	"github.com/lockstep-streams/lockstep/internal/task"
 	"github.com/lockstep-streams/lockstep/internal/testing/reference"
 	"github.com/lockstep-streams/lockstep/processor"
 	"github.com/lockstep-streams/lockstep/processor/codec"
@@ -25,6 +25,7 @@ type Schedule struct {
 	Backfill bool   `json:"backfill,omitempty"` // all input is there at the start
 	Lag      bool   `json:"lag,omitempty"`      // stages stop and catch up
 	Crashes  bool   `json:"crashes,omitempty"`  // tasks interleave, commit and crash at random
+	Restore  bool   `json:"restore,omitempty"`  // the job goes back to a savepoint; never with a release
 	Seed     uint64 `json:"seed,omitempty"`
 }
 
@@ -46,7 +47,7 @@ func Run(t testing.TB, c *reference.Case, answer reference.Answer, schedule Sche
 		}
 		r.feed(c.Input[c.Release.After:])
 	}
-	early := r.read()
+	early := append(r.kept, r.read()...)
 	r.driver.End()
 	if schedule.Crashes {
 		r.crash()
@@ -68,6 +69,10 @@ type run struct {
 	Schedule
 	driver *processortest.Driver
 	err    error
+
+	savepoint []byte
+	kept      []reference.Output // what was written before it
+	grown     bool               // the job may have stopped, and awaits its rescale
 }
 
 // feed writes records, and leaves the job at rest.
@@ -76,10 +81,12 @@ func (r *run) feed(input []reference.Input) {
 		r.driver.Pause()
 	}
 	stages := stagesOf(r.Case)
-	for _, in := range input {
+	for i, in := range input {
+		r.dayTwo(i)
 		r.disturb(in, stages)
 		processortest.SendMessage(r.driver, topic(jobName, in.Topic), message(r.Case, in))
 	}
+	r.dayTwo(len(input))
 	r.driver.Resume()
 	// Half of the runs let the last stage catch up first.
 	if r.Seed%2 == 0 {
@@ -88,8 +95,8 @@ func (r *run) feed(input []reference.Input) {
 	for _, stage := range stages {
 		r.driver.ResumeStage(stage.name)
 	}
-	if slices.ContainsFunc(r.Steps, func(s reference.Step) bool { return s.Retries || s.Kind == reference.Coalesce }) {
-		r.driver.Advance(10 * time.Minute) // for all that waits on the clock
+	if r.Rescale != nil || slices.ContainsFunc(r.Steps, func(s reference.Step) bool { return s.Retries || s.Kind == reference.Coalesce }) {
+		r.driver.Advance(task.SearchFor + time.Minute) // for all that waits on the clock
 	}
 }
 
@@ -111,8 +118,7 @@ func stagesOf(c *reference.Case) (stages []numberedStage) {
 			add(s.Stage, stageName(c, s.Stage))
 		}
 	}
-	plan, _ := Build(jobName, c).Stage(graph.MainStage).(graph.Holder).Builder().Build() // The driver has reported any mistake.
-	for i, stage := range plan.Stages {
+	for i, stage := range planOf(Build(jobName, c)).Stages {
 		add(firstOfViews+i, stage.Name)
 	}
 	return stages
@@ -137,8 +143,9 @@ func (r *run) disturb(before reference.Input, stages []numberedStage) {
 	if r.Crashes && chance(-1, 20) {
 		r.crash()
 	}
-	// Time passes while stages lag, so that a join may forget a deleted row too early.
-	if r.Lag && !r.Backfill && chance(-2, 6) {
+	// Time passes while stages lag, so that a join may forget a deleted row too early. After a rescale that would be
+	// longer than any producer takes to learn of it.
+	if r.Lag && !r.Backfill && r.Rescale == nil && chance(-2, 6) {
 		r.driver.Pause()
 		r.driver.Advance(time.Hour)
 		r.driver.Resume()
@@ -146,7 +153,7 @@ func (r *run) disturb(before reference.Input, stages []numberedStage) {
 }
 
 func (r *run) crash() {
-	if !r.stopped() {
+	if !r.grown && !r.stopped() {
 		r.driver.Crash()
 	}
 }

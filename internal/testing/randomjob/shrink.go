@@ -58,7 +58,7 @@ func fewerRecords(c *reference.Case) iter.Seq[*reference.Case] {
 
 func fewerPartitions(c *reference.Case) iter.Seq[*reference.Case] {
 	return func(yield func(*reference.Case) bool) {
-		for partitions := 1; partitions < c.Partitions; partitions++ {
+		for partitions := 1; partitions < c.Partitions && c.Rescale == nil; partitions++ {
 			fewer := clone(c)
 			fewer.Partitions = partitions
 			for i, r := range fewer.Input {

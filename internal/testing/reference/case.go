@@ -13,6 +13,7 @@ type Case struct {
 	Steps      []Step   `json:"steps"`      // each after those that it reads
 	Input      []Input  `json:"input"`      // in the order of writing
 	Release    *Release `json:"release,omitempty"`
+	Rescale    *Rescale `json:"rescale,omitempty"` // never with a release
 }
 
 // Release replaces the job, while it is at rest, by one with other settings.

@@ -43,6 +43,7 @@ var steps = map[Kind]func(*solver, *Step){
 
 type solver struct {
 	*Case
+	was              int    // partitions before a rescale; the case has those after it
 	first, last      *graph // before and after the release
 	clocks           map[int][]*Step
 	atRelease, atEnd marks
@@ -68,6 +69,10 @@ func Solve(c *Case) (Answer, error) {
 		Case: c, first: newGraph(c.Steps), last: newGraph(c.Released()), clocks: map[int][]*Step{},
 		atRelease: marks{}, atEnd: marks{}, streams: map[string][]record{}, stalled: map[int]bool{},
 		answer: Answer{Histories: map[Output][]string{}},
+	}
+	if c.Rescale != nil {
+		after := *c
+		after.Partitions, e.was, e.Case = c.Rescale.To, c.Partitions, &after
 	}
 	stages := 0
 	for i := range c.Steps {
@@ -209,7 +214,7 @@ func (e *solver) result(s *Step, of record, value string, time int64, id callID,
 	id.step = e.first.makers[s.Name]
 	return record{
 		key: of.key, value: value, time: time, mark: time, partition: of.partition,
-		path: extend(s.Name, "", of.partition), seq: time, stateful: true, due: due,
+		path: e.extend(s.Name, "", of), seq: time, stateful: true, due: due,
 		call: &call{id: id, letter: Output{DeadLetters, s.Name, ""}, seq: time, due: due},
 	}
 }

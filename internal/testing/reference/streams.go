@@ -12,12 +12,14 @@ const noTime = never
 func (e *solver) read(s *Step) {
 	reached := slices.Repeat([]int64{never}, e.Partitions)
 	e.atEnd[s.Name], e.atRelease[s.Name] = reached, slices.Clone(reached)
+	rescaled := e.rescaled(s)
+	defer rescaled.pass(len(e.Input), reached)
 	for i, in := range e.Input {
-		if in.Topic != s.Name {
+		if rescaled.pass(i, reached); in.Topic != s.Name {
 			continue
 		}
 		r := record{
-			key: in.Key, value: in.Value, time: in.Time, partition: in.Partition, path: extend(s.Name, "", in.Partition), seq: int64(i),
+			key: in.Key, value: in.Value, time: in.Time, partition: in.Partition, path: s.Name + ":" + strconv.Itoa(in.Partition) + " ", seq: int64(i),
 			released: e.Release != nil && i >= e.Release.After, due: true,
 		}
 		if in.Time == FarFuture || s.By == ByValue && r.tombstone() && !s.Guarded {
@@ -31,6 +33,7 @@ func (e *solver) read(s *Step) {
 		if !r.released {
 			e.atRelease[s.Name][r.partition] = r.mark
 		}
+		rescaled.place(i, &r, reached)
 		r.call = &call{id: callID{step: e.first.makers[s.Name], index: i}, letter: Output{DeadLetters, s.Name, r.key + "=" + r.value}, seq: r.seq, due: true}
 		e.give(s.Name, r)
 	}
@@ -47,9 +50,12 @@ func (e *solver) checkTimes(s *Step) {
 	e.streams[s.Name] = slices.DeleteFunc(e.streams[s.Name], timeless)
 }
 
-// extend adds a partition of a topic to a path.
-func extend(topic, path string, partition int) string {
-	return path + topic + ":" + strconv.Itoa(partition) + " "
+// extend adds a record's partition of a topic to a path. A rescale keeps only the order of each key.
+func (e *solver) extend(topic, path string, r record) string {
+	if e.Rescale != nil && !r.nullKey() {
+		return path + topic + "/" + r.key + " "
+	}
+	return path + topic + ":" + strconv.Itoa(r.partition) + " "
 }
 
 func filter(e *solver, s *Step) {
@@ -103,7 +109,7 @@ func rekey(e *solver, s *Step) {
 		r.key = s.NewKey(r.key, r.value)
 		r.partition = PartitionOf(r.key, e.Partitions)
 		if r.path != "" {
-			r.path = extend(s.Name, r.path, r.partition)
+			r.path = e.extend(s.Name, r.path, r)
 		}
 		r.stateful = false
 		r.call = &call{id: callID{step: e.first.makers[s.Name], index: i}, letter: Output{DeadLetters, s.Name, r.key}, seq: r.seq, due: r.due}
@@ -119,6 +125,8 @@ func distinct(e *solver, s *Step) {
 			e.give(s.Name, r)
 		case r.nullKey() && (s.By == "" || !s.Guarded):
 			e.fail(s, r)
+		case r.nullKey() && e.Rescale != nil:
+			e.undetermined(s, "which tasks share the ids of records without a key")
 		default:
 			identified = append(identified, r)
 		}
