@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep-streams/lockstep/internal/fields"
 	"github.com/lockstep-streams/lockstep/processor"
-	"github.com/lockstep-streams/lockstep/sink/internal/fields"
 )
 
 // View is a [Sink] that keeps a table equal to a topic of changes, such as a view's: a record upserts the row of its

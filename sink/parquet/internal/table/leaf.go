@@ -15,7 +15,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/parquet-go/parquet-go"
 
-	"github.com/lockstep-streams/lockstep/sink/internal/fields"
+	"github.com/lockstep-streams/lockstep/internal/fields"
 )
 
 var (

@@ -19,7 +19,7 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 
-	"github.com/lockstep-streams/lockstep/sink/internal/fields"
+	"github.com/lockstep-streams/lockstep/internal/fields"
 )
 
 // maxDepth keeps the levels within a byte.
