@@ -40,6 +40,21 @@ groups:
         annotations:
           summary: "Commits of job {{ $labels.job_name }} keep failing: the workers' logs say why."
 
+      # Every worker of a source reports the same slot. Set both sizes well below the database's free disk.
+      - alert: LockstepSlotLagging
+        expr: max by (job_name) (lockstep_source_lag_bytes) > 2^30
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "Source {{ $labels.job_name }} is far behind, and PostgreSQL keeps its log meanwhile: the status page says what it waits for."
+
+      - alert: LockstepSlotHoldsLog
+        expr: max by (job_name) (lockstep_source_retained_bytes - lockstep_source_lag_bytes) > 2^32
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "PostgreSQL keeps log that source {{ $labels.job_name }} has read: end the database's oldest open transaction."
+
       # A job that has stopped reports no lag. Leave out jobs that run on a schedule.
       - alert: LockstepJobDown
         expr: count by (job_name) (last_over_time(lockstep_ready[6h])) unless sum by (job_name) (lockstep_tasks{state=~"running|restoring"}) > 0

@@ -81,6 +81,31 @@ tests:
             exp_annotations:
               summary: "Commits of job ill keep failing: the workers' logs say why."
 
+  - name: slots that hold the log back
+    interval: 1m
+    input_series:
+      - {series: 'lockstep_source_lag_bytes{job_name="ill"}', values: '5000000000x30'}
+      - {series: 'lockstep_source_retained_bytes{job_name="ill"}', values: '5100000000x30'}
+      - {series: 'lockstep_source_lag_bytes{job_name="held"}', values: '1000x30'}
+      - {series: 'lockstep_source_retained_bytes{job_name="held"}', values: '5000000000x30'}
+      - {series: 'lockstep_source_lag_bytes{job_name="burst"}', values: '2000000000x9 1000x20'}
+      - {series: 'lockstep_source_retained_bytes{job_name="burst"}', values: '7000000000x9 9000x20'}
+    alert_rule_test:
+      - {alertname: LockstepSlotLagging, eval_time: 8m, exp_alerts: []}
+      - {alertname: LockstepSlotHoldsLog, eval_time: 8m, exp_alerts: []}
+      - alertname: LockstepSlotLagging
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job_name: ill, severity: critical}
+            exp_annotations:
+              summary: "Source ill is far behind, and PostgreSQL keeps its log meanwhile: the status page says what it waits for."
+      - alertname: LockstepSlotHoldsLog
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job_name: held, severity: warning}
+            exp_annotations:
+              summary: "PostgreSQL keeps log that source held has read: end the database's oldest open transaction."
+
   - name: a job whose workers are gone
     interval: 1m
     input_series:

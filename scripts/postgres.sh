@@ -41,6 +41,8 @@ start() {
 		unix_socket_directories = ''
 		fsync = off
 		wal_level = logical
+		max_replication_slots = 40
+		max_wal_senders = 40
 	END
 	control start
 	trap - EXIT

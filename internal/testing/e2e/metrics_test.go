@@ -56,6 +56,9 @@ func checkMentions(t *testing.T, served string) {
 	}
 	all := manual + readFile(t, "deploy/alerts.yml") + readFile(t, "deploy/dashboard.json") + readFile(t, "deploy/kubernetes/autoscaler.yaml")
 	for _, name := range regexp.MustCompile(`lockstep_\w+`).FindAllString(all, -1) {
+		if strings.HasPrefix(name, "lockstep_source_") {
+			continue // The source's own tests look for those.
+		}
 		expect(t, name+" is served", strings.Contains(served, "\n"+name+"{") || strings.Contains(served, "# TYPE "+name+" "), true)
 	}
 }
