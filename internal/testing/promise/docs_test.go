@@ -49,8 +49,8 @@ func TestCodeInTheReadmeAndTheTutorialCompiles(t *testing.T) {
 				write(t, code, dir, folder, "main_test.go")
 			case strings.HasPrefix(code, "package "):
 				write(t, code, dir, folder, "main.go")
-			case !strings.Contains(squeezed(read(t, root, "examples/flights/main.go")), squeezed(code)):
-				t.Errorf("%s shows code that examples/flights lacks:\n%s", page, code)
+			case !strings.Contains(squeezed(read(t, root, "examples/flights/main.go")+read(t, root, "examples/etl/main.go")), squeezed(code)):
+				t.Errorf("%s shows code that is in neither examples/flights nor examples/etl:\n%s", page, code)
 			}
 		}
 	}

@@ -25,6 +25,7 @@ func TestImportRules(t *testing.T) {
 		"examples/ledger":    slices.Concat(testOnly, connectors),
 		"examples/warehouse": slices.Concat(testOnly, []string{"parquet-go", "minio-go"}),
 		"examples/archive":   slices.Concat(testOnly, []string{"jackc/pgx"}),
+		"examples/mirror":    slices.Concat(testOnly, []string{"parquet-go", "minio-go"}),
 		"examples/counter":   slices.Concat(above, testOnly),
 	}
 	// The worker's parts, in layers. None may depend on another of its layer, or on one of a layer before it.
