@@ -31,7 +31,7 @@ type options struct {
 	streamsSettings, flinkSettings         []string
 	brokerPID, runs                        int
 	scale                                  float64
-	patience                               time.Duration
+	patience, saturate                     time.Duration
 	quick, clean, list, print              bool
 }
 
@@ -52,6 +52,7 @@ func (o *options) register(set *flag.FlagSet) {
 	set.Float64Var(&o.scale, "scale", 1, "a `factor` for counts and durations")
 	set.BoolVar(&o.quick, "quick", false, "cut Kafka Streams' longest runs short, and say so in the tables")
 	set.DurationVar(&o.patience, "patience", time.Minute, "how long a run may go without progress")
+	set.DurationVar(&o.saturate, "saturate", 10*time.Minute, "how long the scenario saturated lasts, whatever the scale")
 	set.StringVar(&o.results, "results", "bench/results.jsonl", "the `file` to which results are appended")
 	set.StringVar(&o.plot, "plot", "", "write the plot of delay against load to this SVG `file`")
 	set.StringVar(&o.chart, "chart", "", "write the chart of Nexmark's queries to this SVG `file`")

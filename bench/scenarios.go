@@ -51,6 +51,8 @@ var scenarios = []scenario{
 	{name: "archive", about: "10M payments into Parquet files, beside the ledger", job: archiveJob, sides: ours, run: archiveBacklog},
 
 	{name: "failover", about: "kill -9 one of two workers, with one standby", job: ledgerJob, sides: both, run: failover},
+	{name: "frozen", about: "freeze one of two workers, with one standby", job: ledgerJob, sides: ours, run: frozen},
+	{name: "saturated", about: "two workers on saturated cores, for as long as --saturate", job: variantJob, sides: ours, run: saturated},
 	{name: "restart", about: "kill -9 the only worker: with its disk, then without", job: ledgerJob, sides: both, run: restart},
 	{name: "join", about: "a second worker joins", job: ledgerJob, sides: both, run: join, slow: true},
 	{name: "stop", about: "SIGTERM one of two workers, with no standby", job: ledgerJob, sides: both, run: stopOne},

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -181,6 +182,24 @@ func TestLeaveHandsTasksOver(t *testing.T) {
 		t.Fatal(err)
 	}
 	g.await(b, owns(liveTasks))
+}
+
+func TestOnlyAPeerThatHasStoppedMissesARound(t *testing.T) {
+	g := newLiveGroup(t)
+	a, b := g.pair()
+	before, _ := a.View()
+	if a.MissesRound(t.Context(), before.Peers[0], 15*time.Second) {
+		t.Fatal("a live peer missed the round")
+	}
+	if after, _ := a.View(); after.Generation <= before.Generation || !maps.Equal(after.Owned, before.Owned) {
+		t.Fatalf("the view went from %+v to %+v", before, after)
+	}
+	if err := b.stop(); err != nil {
+		t.Fatal(err)
+	}
+	if !a.MissesRound(t.Context(), before.Peers[0], 300*time.Millisecond) {
+		t.Fatal("a stopped peer joined the round")
+	}
 }
 
 func TestRemovedPeerLosesItsTasksAndComesBack(t *testing.T) {

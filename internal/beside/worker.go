@@ -77,7 +77,9 @@ func (w *Worker) Serve(ctx context.Context, duties Duties) error {
 	defer stopServing()
 	context.AfterFunc(w.Stopped, stopServing)
 	context.AfterFunc(serving, func() { w.draining.Store(true) })
-	neighbours := peers.Watcher{Member: member, Own: w.peer, KeepsMembership: w.Config.InstanceID != "", Log: w.Log}
+	neighbours := peers.Watcher{
+		Member: member, Own: w.peer, KeepsMembership: w.Config.InstanceID != "", SessionTimeout: w.Config.SessionTimeout, Log: w.Log,
+	}
 	var services sync.WaitGroup
 	services.Go(func() { _ = neighbours.Run(background) })
 	if duties.Watch != nil {

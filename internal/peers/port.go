@@ -1,14 +1,22 @@
 package peers
 
 import (
+	"github.com/lockstep-streams/lockstep/internal/loop"
+	"io"
 	"net/http"
 	"sync/atomic"
+	"time"
 )
 
 // Path is where a [Port] is served.
 const Path = "/peer"
 
-const instanceHeader = "Lockstep-Instance"
+const (
+	instanceHeader = "Lockstep-Instance"
+	// pulseQuery asks for pulses. A watcher of the first release does not, and would take one for the connection's end.
+	pulseQuery = "pulse"
+	pulseEvery = 200 * time.Millisecond
+)
 
 // Port is the end of a worker that its peers hold on to.
 type Port struct {
@@ -20,13 +28,25 @@ type Port struct {
 // ServeHTTP holds a peer's connection for as long as this process lives. On another host the same loopback
 // address is somebody else's, so the peer says whom it expects.
 func (p *Port) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if query := r.URL.Query(); query.Get("job") != p.Job || query.Get("instance") != p.Instance {
+	query := r.URL.Query()
+	if query.Get("job") != p.Job || query.Get("instance") != p.Instance {
 		http.NotFound(w, r)
 		return
 	}
 	w.Header().Set(instanceHeader, p.Instance)
-	if http.NewResponseController(w).Flush() == nil {
-		p.reached.Store(true)
+	response := http.NewResponseController(w)
+	if response.Flush() != nil {
+		return
+	}
+	p.reached.Store(true)
+	if !query.Has(pulseQuery) {
 		<-r.Context().Done()
+		return
+	}
+	for {
+		_, err := io.WriteString(w, "\n")
+		if err != nil || response.Flush() != nil || !loop.Sleep(r.Context(), pulseEvery) {
+			return
+		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -35,6 +34,7 @@ const (
 // Member is a [coordinator.Member].
 type Member interface {
 	View() (*coordinator.View, <-chan struct{})
+	MissesRound(context.Context, coordinator.Peer, time.Duration) bool
 	Remove(context.Context, coordinator.Peer) error
 }
 
@@ -44,7 +44,9 @@ type Watcher struct {
 	Own    *Port
 	// KeepsMembership says that this worker has asked not to be watched.
 	KeepsMembership bool
-	Log             *slog.Logger
+	// SessionTimeout is the group's. A silent peer gets a part of it.
+	SessionTimeout time.Duration
+	Log            *slog.Logger
 }
 
 // neighbours are the peers to watch.
@@ -77,7 +79,9 @@ func (w Watcher) Run(ctx context.Context) error {
 			if watching[peer] == nil {
 				watch, cancel := context.WithCancel(ctx)
 				watching[peer] = cancel
-				watches.Go(func() { w.watchPeer(watch, peer) })
+				pulses := make(chan struct{}, 1)
+				watches.Go(func() { w.watchPeer(watch, peer, pulses) })
+				watches.Go(func() { w.watchSilence(watch, peer, pulses) })
 			}
 		}
 		alone = nil
@@ -98,21 +102,17 @@ func (w Watcher) Run(ctx context.Context) error {
 	}
 }
 
-// watchPeer removes the peer if a connection that it had accepted breaks and a new one is refused. Silence, and a
-// port that never answered, prove nothing.
-func (w Watcher) watchPeer(ctx context.Context, peer coordinator.Peer) {
+// watchPeer passes the peer's pulses on, and removes it if a connection that it had accepted breaks and a new one is refused.
+func (w Watcher) watchPeer(ctx context.Context, peer coordinator.Peer, pulses chan<- struct{}) {
 	client := &http.Client{Transport: &http.Transport{
 		DialContext: (&net.Dialer{Timeout: peerTimeout}).DialContext, ResponseHeaderTimeout: peerTimeout, DisableKeepAlives: true,
 	}, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	for quick := 0; ctx.Err() == nil; {
-		switch err := w.hold(ctx, client, peer); {
+		switch err := w.hold(ctx, client, peer, pulses); {
 		case err == nil:
 			quick = redials
 		case quick > 0 && (errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, errWindowsRefused)):
-			w.Log.Info("a peer's process is gone; removing it from the group", "peer", peer.Instance)
-			if err := w.Member.Remove(ctx, peer); err != nil && ctx.Err() == nil {
-				w.Log.Warn("could not remove the peer; its session will run out", "peer", peer.Instance, "error", err)
-			}
+			w.remove(ctx, peer, "a peer's process is gone")
 			return
 		case quick > 0:
 			quick--
@@ -123,9 +123,17 @@ func (w Watcher) watchPeer(ctx context.Context, peer coordinator.Peer) {
 	}
 }
 
+func (w Watcher) remove(ctx context.Context, peer coordinator.Peer, why string) {
+	w.Log.Info(why+"; removing it from the group", "peer", peer.Instance)
+	if err := w.Member.Remove(ctx, peer); err != nil && ctx.Err() == nil {
+		w.Log.Warn("could not remove the peer; its session will run out", "peer", peer.Instance, "error", err)
+	}
+}
+
 // hold returns nil when a connection that the peer itself had accepted has ended.
-func (w Watcher) hold(ctx context.Context, client *http.Client, peer coordinator.Peer) error {
-	target := url.URL{Scheme: "http", Host: peer.Address, Path: Path, RawQuery: url.Values{"job": {w.Own.Job}, "instance": {peer.Instance}}.Encode()}
+func (w Watcher) hold(ctx context.Context, client *http.Client, peer coordinator.Peer, pulses chan<- struct{}) error {
+	query := url.Values{"job": {w.Own.Job}, "instance": {peer.Instance}, pulseQuery: {"1"}}
+	target := url.URL{Scheme: "http", Host: peer.Address, Path: Path, RawQuery: query.Encode()}
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
 		return err
@@ -138,6 +146,12 @@ func (w Watcher) hold(ctx context.Context, client *http.Client, peer coordinator
 	if resp.StatusCode != http.StatusOK || resp.Header.Get(instanceHeader) != peer.Instance {
 		return fmt.Errorf("%s is not the peer", peer.Address)
 	}
-	_, _ = io.CopyN(io.Discard, resp.Body, 1) // Nothing is ever sent: this ends with the connection.
+	// A peer of the first release sends nothing.
+	for received := make([]byte, 64); err == nil; {
+		var n int
+		if n, err = resp.Body.Read(received); n > 0 {
+			loop.Signal(pulses)
+		}
+	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/lockstep-streams/lockstep/coordinator"
@@ -16,6 +17,8 @@ import (
 type removals []string
 
 func (*removals) View() (*coordinator.View, <-chan struct{}) { return nil, nil }
+
+func (*removals) MissesRound(context.Context, coordinator.Peer, time.Duration) bool { return false }
 
 func (r *removals) Remove(_ context.Context, peer coordinator.Peer) error {
 	*r = append(*r, peer.Instance)
@@ -52,9 +55,24 @@ func TestOnlyAPeerThatWasReachedAndIsGoneIsRemoved(t *testing.T) {
 			}()
 			var removed removals
 			w := Watcher{Member: &removed, Own: &Port{Job: "job"}, Log: slog.New(slog.DiscardHandler)}
-			w.watchPeer(ctx, coordinator.Peer{Instance: "b", Address: server.Listener.Addr().String()})
+			w.watchPeer(ctx, coordinator.Peer{Instance: "b", Address: server.Listener.Addr().String()}, make(chan struct{}, 1))
 			if !slices.Equal(removed, c.want) {
 				t.Errorf("removed %v", removed)
+			}
+		})
+	}
+}
+
+func TestOnlyAWatcherThatAsksGetsPulses(t *testing.T) {
+	for query, want := range map[string]int{"": 0, "&pulse=1": 5} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), 900*time.Millisecond)
+			defer cancel()
+			answer := httptest.NewRecorder()
+			port := &Port{Job: "job", Instance: "b"}
+			port.ServeHTTP(answer, httptest.NewRequestWithContext(ctx, "GET", Path+"?job=job&instance=b"+query, nil))
+			if answer.Body.Len() != want {
+				t.Errorf("with %q came %d pulses, want %d", query, answer.Body.Len(), want)
 			}
 		})
 	}

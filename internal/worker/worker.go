@@ -164,7 +164,9 @@ func (w *worker) run(ctx context.Context) error {
 	p.current.Store(w)
 	defer p.current.Store(nil)
 
-	neighbours := peers.Watcher{Member: w.member, Own: p.peerPort, KeepsMembership: p.config.InstanceID != "", Log: p.log}
+	neighbours := peers.Watcher{
+		Member: w.member, Own: p.peerPort, KeepsMembership: p.config.InstanceID != "", SessionTimeout: p.config.SessionTimeout, Log: p.log,
+	}
 	var services sync.WaitGroup
 	for _, service := range []func(context.Context) error{
 		w.awaitMember, w.committer.Run, w.globals.Run, w.watchUpstream, w.watchLayout, neighbours.Run, w.untilEnd.run, w.purger.Run, w.awaitRollout,

@@ -9,7 +9,7 @@ var Loads = []int{200, 2_000, 10_000, 50_000}
 var CommitIntervals = []string{"2ms", "10ms", "50ms", "250ms"}
 
 func tables() []table {
-	return []table{speed(), againstFlink(), handloop(), release(), foreignJoin(), whale(), calls(), callsAgainstFlink(), sinks(), curve(), recovery(), restore(), rescale(), growth(), fanout(), memory(), narrow(), isolation(), commits(), quiet()}
+	return []table{speed(), againstFlink(), handloop(), release(), foreignJoin(), whale(), calls(), callsAgainstFlink(), sinks(), curve(), recovery(), silence(), restore(), rescale(), growth(), fanout(), memory(), narrow(), isolation(), commits(), quiet()}
 }
 
 // more compares with Kafka Streams a figure that should be large.
@@ -228,6 +228,17 @@ func rescale() table {
 			alone("Peak resident memory, same run", "rescale", size[0]+"/memory", "MB", 268))
 	}
 	return t
+}
+
+func silence() table {
+	return table{title: "Silent and busy workers", ours: "Lockstep", rows: []row{
+		alone("One of two workers frozen, one standby: the longest wait of any payment", "frozen", "freeze/wait", "s", 2.5),
+		alone("Workers removed, same run", "frozen", "freeze/removed", "", 2),
+		alone("Saturated cores: workers removed", "saturated", "removed", "", 1),
+		alone("Rounds held to look for one, same run", "saturated", "suspected", "", 0),
+		alone("Its length", "saturated", "minutes", "min", 0),
+		alone("The cores' idle time in it", "saturated", "idle", "%", 0),
+	}}
 }
 
 func growth() table {

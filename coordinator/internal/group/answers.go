@@ -72,7 +72,7 @@ func (m *Machine) joinAnswered(now time.Time, resp *kmsg.JoinGroupResponse) Outc
 	default:
 		m.excludedAt = time.Time{}
 		m.enter(resp.MemberID, resp.Generation)
-		m.leader, m.leaderless = resp.LeaderID == resp.MemberID, resp.LeaderID == ""
+		m.leader, m.leaderID = resp.LeaderID == resp.MemberID, resp.LeaderID
 		m.sync(now, resp)
 	}
 	return Outcome{}
@@ -86,7 +86,7 @@ func (m *Machine) syncAnswered(now time.Time, resp *kmsg.SyncGroupResponse) Outc
 		return m.failed(now, errNoAssignment)
 	}
 	a, err := DecodeAssignment(resp.MemberAssignment)
-	if err != nil && m.leaderless {
+	if err != nil && m.leaderID == "" {
 		err = errNewProtocol
 	}
 	if err == nil && a.Refused {

@@ -60,7 +60,7 @@ type Machine struct {
 	joined          Subscription    // what the last join said
 	copies          map[TaskID]Copy // as the worker reported them for it
 	leader          bool
-	leaderless      bool
+	leaderID        string       // empty if the broker named none
 	wanted          string       // the cause for a round that no join has carried yet
 	cause           string       // the cause of the round under way, if this member asked for it
 	outbox          kmsg.Request // made, and not yet handed to the driver

@@ -1,0 +1,5 @@
+package main
+
+import "syscall"
+
+const freeze, thaw = syscall.SIGSTOP, syscall.SIGCONT
