@@ -3,6 +3,7 @@ package chaos
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -108,10 +109,10 @@ func (f *fleet) drain(w *worker) {
 	}
 }
 
-// command runs a release's program, which must exit with the code and print all of the parts.
-func (f *fleet) command(code int, release, args string, parts ...string) {
+// runRelease runs a release's program, which must exit with the code and print all of the parts.
+func (f *fleet) runRelease(code int, release, args string, parts ...string) {
 	f.t.Helper()
-	p := f.cluster.Worker(f.executable, slices.Concat(f.args, []string{"--release", release}, strings.Fields(args))...)
+	p := f.command(append(strings.Fields(args), "--release", release)...)
 	if got := p.Wait(); got != code || slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(p.Log(), part) }) {
 		f.t.Fatalf("release %s with %q exited with %d, want %d and %q:\n%s", release, args, got, code, parts, p.Log())
 	}
@@ -140,8 +141,8 @@ func TestAReleaseAddsAnInputATableAndAStageAndTheNextRetiresOne(t *testing.T) {
 	r.feed()
 	r.send("events", 0, 2)
 	r.requireCounts(2)
-	r.command(0, "1", "--plan", "old and new workers share the tasks")
-	r.command(0, "2", "--plan", "then a switch", "stage main: add table latest", "records of more that belong to what has closed")
+	r.runRelease(0, "1", "--plan", "old and new workers share the tasks")
+	r.runRelease(0, "2", "--plan", "then a switch", "stage main: add table latest", "records of more that belong to what has closed")
 
 	// A rollout that is abandoned has cost nothing.
 	a = r.replace(a, r.drain, "2")
@@ -153,6 +154,7 @@ func TestAReleaseAddsAnInputATableAndAStageAndTheNextRetiresOne(t *testing.T) {
 	r.send("extra", 2, 3)
 	b = r.replace(b, r.kill, "2")
 	a = r.replace(a, r.kill, "2")
+	r.runRelease(0, "1", "--save "+filepath.Join(t.TempDir(), "savepoint")) // Its member neither starts nor holds up the switch.
 	r.requireWaiting(a, b)
 	if audited := r.cluster.Read(r.prefix + "audit"); len(audited) > 0 {
 		t.Fatalf("%d payments were audited before the switch", len(audited))
@@ -167,7 +169,7 @@ func TestAReleaseAddsAnInputATableAndAStageAndTheNextRetiresOne(t *testing.T) {
 	r.requireCounts(3)
 	r.send("extra", 4, 9)
 	r.requireCounts(9)
-	r.command(1, "1", "", "roll back, or call job.Retire")
+	r.runRelease(1, "1", "", "roll back, or call job.Retire")
 	lastAudited := r.ledger.Sent()
 	r.await(func() error {
 		audited := r.cluster.Values(r.prefix + "audit")
@@ -180,26 +182,26 @@ func TestAReleaseAddsAnInputATableAndAStageAndTheNextRetiresOne(t *testing.T) {
 	})
 
 	retired := []string{names.Repartition(r.job, "audit"), names.Changelog(r.job, "audit")}
-	r.command(0, "2", "--remove-retired --execute", "no retired topic")
+	r.runRelease(0, "2", "--remove-retired --execute", "no retired topic")
 	a = r.replace(a, r.drain, "3")
-	r.command(1, "3", "--remove-retired --execute", "finish the rollout first")
+	r.runRelease(1, "3", "--remove-retired --execute", "finish the rollout first")
 	r.replace(b, r.drain, "3")
 	r.replace(c, r.kill, "3")
 	r.tasks = 4 * releasesPartitions
 	r.awaitBalance()
 	r.catchUp()
-	r.command(0, "3", "--remove-retired", "would delete "+retired[0], "would delete "+retired[1])
+	r.runRelease(0, "3", "--remove-retired", "would delete "+retired[0], "would delete "+retired[1])
 	if !r.exists(retired[0]) || !r.exists(retired[1]) {
 		t.Fatal("a topic was deleted without --execute")
 	}
-	r.command(0, "3", "--remove-retired --execute", "deleted "+retired[0], "deleted "+retired[1])
+	r.runRelease(0, "3", "--remove-retired --execute", "deleted "+retired[0], "deleted "+retired[1])
 	r.await(func() error {
 		if slices.ContainsFunc(retired, r.exists) {
 			return errors.New("a retired topic still exists")
 		}
 		return nil
 	})
-	r.command(0, "3", "--remove-retired", "no retired topic")
+	r.runRelease(0, "3", "--remove-retired", "no retired topic")
 	a.AwaitLog("the rollout is over")
 
 	r.send("events", 10, 11)
@@ -209,6 +211,37 @@ func TestAReleaseAddsAnInputATableAndAStageAndTheNextRetiresOne(t *testing.T) {
 	if letters := r.cluster.Read(names.DeadLetters(r.job)); len(letters) > 0 {
 		t.Errorf("there are %d dead letters", len(letters))
 	}
+}
+
+func TestRetiredTopicsAreRemovedWhateverTheirGeneration(t *testing.T) {
+	t.Parallel()
+	r := newRolling(t, "--release", "2")
+	rescale := func(partitions int) {
+		r.catchUp()
+		r.stop(r.workers...)
+		r.grow(partitions)
+		r.do("--rescale")
+	}
+	r.feed()
+	r.add()
+	rescale(3)
+	r.awaitReady(r.add())
+	r.args = append(r.args, "--release", "3")
+	r.replace(r.workers[0], r.drain, "3")
+	rescale(4)
+	r.add()
+	r.catchUp()
+
+	retired := []string{names.Generation(1).Of(names.Repartition(r.job, "audit")), names.Generation(1).Of(names.Changelog(r.job, "audit"))}
+	r.runRelease(0, "3", "--remove-retired --execute", "deleted "+retired[0], "deleted "+retired[1])
+	r.await(func() error {
+		if own := strings.Join(r.ownTopics(), " "); strings.Contains(own, "audit") || !strings.Contains(own, "main-changelog-g2") {
+			return errors.New("the job's topics are " + own)
+		}
+		return nil
+	})
+	r.requireExactlyOnce()
+	r.requireStateIsWhole()
 }
 
 func TestAnOldWorkerThatSleepsThroughTheSwitchRunsNothingAgain(t *testing.T) {
@@ -244,9 +277,9 @@ func TestTheFirstReleaseIsReplacedBeforeTheOutlineChanges(t *testing.T) {
 	f.catchUp()
 
 	f.executable = current
-	f.command(1, "3", "--plan", "stop all workers first", "roll out the new Lockstep without that change")
-	f.command(1, "3", "", "stop all workers of the old build first")
-	f.command(0, "1", "--plan", "old and new workers share the tasks")
+	f.runRelease(1, "3", "--plan", "stop all workers first", "roll out the new Lockstep without that change")
+	f.runRelease(1, "3", "", "stop all workers of the old build first")
+	f.runRelease(0, "1", "--plan", "old and new workers share the tasks")
 	f.rollTo(current)
 	for _, w := range slices.Clone(f.workers) {
 		f.replace(w, f.drain, "3")
