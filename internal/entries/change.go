@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/lockstep-streams/lockstep/internal/changelog"
 	"github.com/lockstep-streams/lockstep/internal/graph"
 	"github.com/lockstep-streams/lockstep/internal/operate"
 	"github.com/lockstep-streams/lockstep/state"
@@ -144,9 +145,9 @@ func (c *change) put(old held, wanted graph.Entry) error {
 func (c *change) write(old held, next *graph.Entry, writes []graph.Write) error {
 	log := c.before.changelog
 	for _, w := range writes {
-		r := kgo.Record{Topic: log.Name, Partition: old.task, Key: slices.Concat([]byte(w.Table.Name), []byte{0}, w.Key)}
-		if w.Value != nil {
-			r.Value = slices.Concat([]byte{state.Version}, w.Value)
+		r := kgo.Record{Topic: log.Name, Partition: old.task}
+		if r.Key, r.Value = changelog.Entry(w.Table.Name, w.Key, w.Value); w.Value == nil {
+			r.Value = nil
 		}
 		size := len(r.Key) + len(r.Value)
 		if limit := log.MaxBytesToSend() - batchOverhead; size > limit {

@@ -21,11 +21,10 @@ const proofBits = 20
 
 // placement is what is known of where a table's keys belong.
 type placement struct {
+	table *graph.Table
 	tasks int32
 	// rules are the partitioners that the stage may follow, and that every entry so far does.
 	rules []partitioner.Rule
-	// route returns the input's key that an entry belongs with. It is nil unless the table declares that.
-	route func(key []byte) ([]byte, error)
 	// declared means that the rule is the stage's own, and given that the user has named it for this table.
 	declared, given bool
 	entries         int
@@ -34,7 +33,7 @@ type placement struct {
 // placement looks at the chosen entries.
 func (s *snapshot) placement(ctx context.Context, chosen func(held) bool) (*placement, error) {
 	stage := s.table.Stage
-	p := &placement{tasks: s.changelog.Partitions, rules: slices.Clone(partitioner.Hashes[:]), route: routeOf(s.table)}
+	p := &placement{table: s.table, tasks: s.changelog.Partitions, rules: slices.Clone(partitioner.Hashes[:])}
 	named, _ := stage.Home()
 	if rule := cmp.Or(s.layout.Job.Generation.Rules[stage.Name], named); rule.IsHash() {
 		p.rules, p.declared = []partitioner.Rule{rule}, true
@@ -50,25 +49,25 @@ func (s *snapshot) placement(ctx context.Context, chosen func(held) bool) (*plac
 }
 
 func (p *placement) learn(key []byte, task int32) {
+	key, err := p.table.RecordKey(key)
+	if key == nil && err == nil {
+		return
+	}
 	p.entries++
-	key, err := p.inputKey(key)
 	p.rules = slices.DeleteFunc(p.rules, func(rule partitioner.Rule) bool { return err != nil || rule.Partition(key, p.tasks) != task })
 }
 
-func (p *placement) inputKey(key []byte) ([]byte, error) {
-	if p.route == nil {
-		return key, nil
-	}
-	return p.route(key)
+// byKey reports whether a key tells its task: it belongs with a record key, and each entry that does lies where one
+// partitioner puts that.
+func (p *placement) byKey(key []byte) bool {
+	recordKey, err := p.table.RecordKey(key)
+	return p.tasks == 1 || len(p.rules) > 0 && recordKey != nil && err == nil
 }
 
-// byKey reports whether each entry lies where one partitioner puts its key.
-func (p *placement) byKey() bool { return p.tasks == 1 || len(p.rules) > 0 }
-
-// proven reports whether a new key would too.
+// proven reports whether the remaining rules hold for a new key too.
 func (p *placement) proven() bool {
 	enough := float64(p.entries)*math.Log2(float64(p.tasks)) >= proofBits
-	return len(p.rules) > 0 && (enough || p.given || p.declared && p.route != nil)
+	return len(p.rules) > 0 && (enough || p.given || p.declared && p.table.Route.RoutedBy != nil)
 }
 
 // assume takes the user's word that the table's keys go by a rule, unless something says otherwise.
@@ -82,8 +81,8 @@ func (p *placement) assume(rule partitioner.Rule) error {
 
 // home returns the task to which the remaining rules send a key, if they agree.
 func (p *placement) home(key []byte) (task int32, known bool) {
-	key, err := p.inputKey(key)
-	if err != nil || !p.proven() {
+	key, err := p.table.RecordKey(key)
+	if err != nil || key == nil || !p.proven() {
 		return 0, false
 	}
 	task = p.rules[0].Partition(key, p.tasks)
@@ -110,12 +109,10 @@ func (p *placement) choose(e edit, holders []int32) (int32, error) {
 		return home, nil
 	case p.tasks == 1, e.Value == nil: // No task has anything to delete.
 		return 0, nil
-	case !p.byKey():
+	case !p.byKey(e.Key):
 		return 0, errors.New(`the key is new, and the table's entries do not lie by their keys: ` +
 			`give the partition of the input records that will use it, with --task or with "task" in its line`)
 	}
 	return 0, errors.New(`the key is new, and the table has too few entries to show where keys belong: if it is keyed as its input is, ` +
 		`name the input's partitioner, as in --partitioner murmur2; otherwise give the key's task, with --task or with "task" in its line`)
 }
-
-func routeOf(*graph.Table) func([]byte) ([]byte, error) { return nil }

@@ -68,7 +68,7 @@ func printEntries(ctx context.Context, job *operate.Job, table *graph.Table, onl
 		if err != nil {
 			return err
 		}
-		if !place.byKey() {
+		if !place.byKey(h.Key) {
 			l.Task, l.Tasks = &h.task, place.tasks
 		}
 		if printed++; l.Error != "" {

@@ -97,11 +97,7 @@ func (s *snapshot) readOffsets(ctx context.Context, job *operate.Job) error {
 		s.tasks = append(s.tasks, changelog.TaskRecord{Job: job.Name, Stage: stage.Name, Changelog: s.changelog.Partition(task)})
 	}
 	naming := s.layout.Job.Naming()
-	names := append(naming.Handovers(stage), naming.Redrive(stage.Name))
-	for _, in := range stage.Inputs {
-		names = append(names, naming.Topic(in))
-	}
-	for _, name := range names {
+	for _, name := range naming.Read(stage) {
 		input, exists := s.layout.Topics[name]
 		if !exists {
 			continue

@@ -39,6 +39,15 @@ func (n Naming) Handover(in *Input) string {
 	return n.Generation.Number.Of(names.Handover(n.Job, in.Name))
 }
 
+// Read lists all topics that a stage's tasks may read: its handover topics, its redrive topic and its inputs.
+func (n Naming) Read(stage *Stage) []string {
+	all := append(n.Handovers(stage), n.Redrive(stage.Name))
+	for _, in := range stage.Inputs {
+		all = append(all, n.Topic(in))
+	}
+	return all
+}
+
 // Handovers lists the handover topics of a stage's inputs, in their order.
 func (n Naming) Handovers(stage *Stage) (topics []string) {
 	for _, in := range stage.Inputs {

@@ -3,6 +3,8 @@ package graph
 import (
 	"encoding/binary"
 	"slices"
+
+	"github.com/lockstep-streams/lockstep/internal/schemaid"
 )
 
 // CounterShape is the shape of a table whose one entry is the next number that its task hands out.
@@ -54,6 +56,28 @@ func (t *Table) UserKey(entry []byte) (key []byte, ok bool) {
 		return nil, false
 	}
 	return key[size : size+int(length)], true
+}
+
+// RecordKey returns the key, as its producer hashes it, of the records that use a key of the user's. It is nil for one
+// that belongs to its task. Unless the table has a RoutedBy, that is only right if it is keyed as its stage's records are.
+func (t *Table) RecordKey(userKey []byte) ([]byte, error) {
+	if routedBy := t.Main().Route.RoutedBy; routedBy != nil {
+		return routedBy(userKey)
+	}
+	_, key := t.Stage.KeyIDs().Split(nil, userKey)
+	return key, nil
+}
+
+// KeyIDs takes off a stored key what is not hashed: a schema's id that travels in a header.
+func (s *Stage) KeyIDs() (ids schemaid.Mover) {
+	for _, in := range s.Inputs {
+		if in.Keys.Speller != nil && in.Keys.Speller.IDs().WritesHeader() {
+			ids = in.Keys.Speller.IDs()
+		} else if in.Keys.IDs.WritesHeader() {
+			ids = in.Keys.IDs
+		}
+	}
+	return ids
 }
 
 // Main returns the main table of the step that this one is part of, or this one if its stage has none.

@@ -111,7 +111,7 @@ func checkKept(given, kept any, place string) error {
 		spellings := map[string]string{}
 		for name, field := range given {
 			folded := strings.ToLower(strings.ToUpper(name))
-			if other, twice := spellings[folded]; twice && !(has(object, name) && has(object, other)) {
+			if other, twice := spellings[folded]; twice && (!has(object, name) || !has(object, other)) {
 				return fmt.Errorf("it has one field twice, as %q and %q", min(name, other), max(name, other))
 			}
 			spellings[folded] = name

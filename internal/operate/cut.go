@@ -59,12 +59,7 @@ func (r *cutReader) changelogOf(stage *graph.Stage) topics.Info {
 
 // inputsOf lists the topics that a stage reads. One that does not exist has only its name.
 func (r *cutReader) inputsOf(stage *graph.Stage) (inputs []topics.Info) {
-	naming := r.cut.Naming
-	all := append(naming.Handovers(stage), naming.Redrive(stage.Name))
-	for _, in := range stage.Inputs {
-		all = append(all, naming.Topic(in))
-	}
-	for _, name := range all {
+	for _, name := range r.cut.Naming.Read(stage) {
 		topic := r.layout.Topics[name]
 		topic.Name = name
 		inputs = append(inputs, topic)

@@ -58,14 +58,10 @@ func (s *stage) routerOf(table *graph.Table) router {
 // recordKey returns nil for an entry that belongs to its task.
 func (r router) recordKey(entry []byte) ([]byte, error) {
 	key, ok := r.table.UserKey(entry)
-	switch {
-	case !ok:
+	if !ok {
 		return nil, failure.Refuse("%w: a key in table %s", state.ErrFormat, r.table.Name)
-	case r.routedBy == nil:
-		_, key = r.stage.keyIDs.Split(nil, key)
-		return key, nil
 	}
-	key, err := r.routedBy(key)
+	key, err := r.table.RecordKey(key)
 	if err != nil {
 		return nil, r.stage.cannot("%v", err)
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/lockstep-streams/lockstep/internal/fetch"
 	"github.com/lockstep-streams/lockstep/internal/graph"
 	"github.com/lockstep-streams/lockstep/internal/partitioner"
-	"github.com/lockstep-streams/lockstep/internal/schemaid"
 	"github.com/lockstep-streams/lockstep/internal/task"
 	"github.com/lockstep-streams/lockstep/internal/topics"
 )
@@ -27,7 +26,6 @@ type stage struct {
 
 	// What the survey has found.
 	rule     partitioner.Rule // places the keys; it is unnamed if none has ever had to be placed
-	keyIDs   schemaid.Mover   // takes off a stored key what is not hashed
 	redriven bool             // dead letters wait to come back
 	refill   map[string]bool  // the tables of steps that are yet to be given all of their view
 	starts   map[*graph.Input][]int64

@@ -43,11 +43,6 @@ func (s *stage) survey(ctx context.Context) error {
 		if in.Rule().IsHash() && (in.Rekey || s.handsOver(in)) {
 			s.rule = cmp.Or(s.rule, in.Rule())
 		}
-		if in.Keys.Speller != nil && in.Keys.Speller.IDs().WritesHeader() {
-			s.keyIDs = in.Keys.Speller.IDs()
-		} else if in.Keys.IDs.WritesHeader() {
-			s.keyIDs = in.Keys.IDs
-		}
 	}
 	if !s.Stateful() {
 		return nil
@@ -250,7 +245,7 @@ func (s *stage) narrowByState(ctx context.Context, rules []partitioner.Rule, sam
 // a single partition.
 func (s *stage) checkKeyedAsInput(table *graph.Table, sample []sampled) error {
 	for _, k := range sample {
-		if _, hashed := s.keyIDs.Split(nil, k.stored); !bytes.Equal(hashed, k.key) {
+		if _, hashed := s.KeyIDs().Split(nil, k.stored); !bytes.Equal(hashed, k.key) {
 			return s.cannot("%s is not spelled as the codec writes it, so its state would go to another task than its records: %s", k, rebuildRemedy)
 		}
 	}
