@@ -9,12 +9,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lockstep-streams/lockstep/internal/names"
 	"github.com/lockstep-streams/lockstep/internal/testing/kafkatest"
+	lockstep "github.com/lockstep-streams/lockstep/internal/worker"
 )
 
 // savepoint is a file, and the count of payments that had been answered before it was taken.
@@ -155,4 +157,20 @@ func TestABadSavepointChangesNothing(t *testing.T) {
 		t.Errorf("the job's topics have changed (-before +after):\n%s", diff)
 	}
 	f.requireStateIsWhole()
+}
+
+func TestASavepointDoesNotEndOrHoldUpARunUntilTheEnd(t *testing.T) {
+	t.Parallel()
+	f := newTwoStages(t, kafkatest.Start(t), "--final", "--commit-interval", "5ms", "--session-timeout", "10s")
+	f.preload(2000)
+	_, end := f.cluster.Begin(f.input, kafkatest.Record("aborted", "never read")) // It keeps the job from ending.
+	f.start(2)
+	f.do("--save", filepath.Join(t.TempDir(), "job.savepoint"))
+	_, release, err := lockstep.HoldCommits(t.Context(), lockstep.Config{Job: f.job, SessionTimeout: 10 * time.Second}, f.cluster.Options())
+	must(t, err)
+	defer release() // Until then it is like a --save that hangs.
+	f.checkAlive()
+	end(false)
+	f.awaitExit(f.workers...)
+	f.verify()
 }
