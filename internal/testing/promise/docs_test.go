@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -65,6 +66,15 @@ func TestThePageOnViewsShowsTheExample(t *testing.T) {
 	shown := goBlock.FindStringSubmatch(read(t, root, "docs/views.md"))[1]
 	if !strings.Contains(squeezed(read(t, root, "examples/revenue/main.go")), squeezed(shown)) {
 		t.Errorf("examples/revenue lacks:\n%s", shown)
+	}
+}
+
+func TestTheRecipesAreThoseThatAreTested(t *testing.T) {
+	files, _ := filepath.Glob(filepath.Join(root, "examples/cookbook/*.go")) // The pattern is well formed.
+	for _, block := range goBlock.FindAllStringSubmatch(read(t, root, "docs/cookbook.md")+read(t, root, "docs/kafka-streams.md"), -1) {
+		if !slices.ContainsFunc(files, func(file string) bool { return strings.Contains(squeezed(read(t, file)), squeezed(block[1])) }) {
+			t.Errorf("examples/cookbook lacks:\n%s", block[1])
+		}
 	}
 }
 
