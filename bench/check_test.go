@@ -171,3 +171,20 @@ func TestSkewedAccountsFollowZipfsLaw(t *testing.T) {
 		t.Errorf("the 5th account has %d payments, and the 50th %d", busiest[4], busiest[49])
 	}
 }
+
+func TestChangesCheckCatchesFaults(t *testing.T) {
+	for _, format := range [][2]string{{`%d`, `{"op":%q,"row":{"cents":%d}}`}, {`{"id":%d}`, `{"op":%q,"after":{"cents":%d}}`}} {
+		var right []*kgo.Record
+		for n := range 2 * changesEach {
+			c := loggedChange(n)
+			right = append(right, kgo.KeyStringRecord(fmt.Sprintf(format[0], c.id), fmt.Sprintf(format[1], c.op, c.cents)))
+		}
+		testFaults(t, right, "cents", func(outputs []*kgo.Record) error {
+			var checker changeChecker
+			for _, r := range outputs {
+				checker.observe(r.Key, r.Value)
+			}
+			return checker.verdict(len(right))
+		})
+	}
+}

@@ -150,6 +150,9 @@ func (f *fleet) start(disk string, static bool) (*worker, error) {
 			filepath.Base(f.scenario.job), "brokers=" + brokers, "job=" + f.name, "input=" + f.input, "output=" + f.output,
 			"execution.checkpointing.dir=file://" + w.stateDir, "io.tmp.dirs=" + w.stateDir,
 		}, flinkAlways, when(f.side == report.FlinkRocksDB, flinkRocksDB...), f.flink, f.flinkSettings)
+	case report.Debezium:
+		env = []string{"JAVA_TOOL_OPTIONS=-Xmx" + f.scenario.heap}
+		args = []string{brokers, f.input, f.output, w.stateDir}
 	case report.Streams:
 		env = []string{"JAVA_TOOL_OPTIONS=-Xmx" + cmp.Or(f.scenario.heap, "512m")}
 		args = slices.Concat([]string{

@@ -25,7 +25,7 @@ func (l *lab) build(ctx context.Context, side, folder string) (p program, err er
 	if side == report.FlinkRocksDB {
 		side = report.Flink
 	}
-	if side == report.Streams || side == report.Flink || side == report.Handloop {
+	if side == report.Streams || side == report.Flink || side == report.Handloop || side == report.Debezium {
 		folder = "bench/" + side
 	}
 	name := side + "-" + filepath.Base(folder)
@@ -36,7 +36,9 @@ func (l *lab) build(ctx context.Context, side, folder string) (p program, err er
 	case report.Streams:
 		p, err = l.buildStreams(ctx, folder)
 	case report.Flink:
-		p, err = l.buildFlink(ctx, folder)
+		p, err = l.buildMaven(ctx, "bench/flink/pom.xml", []string{folder, peersFolder}, "--add-opens=java.base/java.util=ALL-UNNAMED", "Jobs")
+	case report.Debezium:
+		p, err = l.buildMaven(ctx, "scripts/debezium/pom.xml", []string{folder}, "Changes")
 	case report.Release:
 		p, err = l.buildRelease(ctx, folder, name)
 	default:
@@ -97,32 +99,37 @@ func (l *lab) buildStreams(ctx context.Context, folder string) (program, error) 
 	if err != nil {
 		return program{}, err
 	}
-	return l.buildJava(ctx, folder, lib, "Jobs")
+	return l.buildJava(ctx, []string{folder, peersFolder}, lib, "Jobs")
 }
 
-func (l *lab) buildFlink(ctx context.Context, folder string) (program, error) {
-	pom := filepath.Join(folder, "pom.xml")
+// buildMaven is buildJava with the jars that a pom names.
+func (l *lab) buildMaven(ctx context.Context, pom string, folders []string, args ...string) (program, error) {
 	digest, err := digestFiles(pom)
 	if err != nil {
 		return program{}, err
 	}
-	lib := filepath.Join(l.cache, "flink-jars-"+digest)
+	lib := filepath.Join(l.cache, filepath.Base(folders[0])+"-jars-"+digest)
 	if _, err := capture(exec.CommandContext(ctx, "mvn", "-q", "-B", "-f", pom, "dependency:copy-dependencies", "-DoutputDirectory="+lib)); err != nil {
 		return program{}, err
 	}
-	return l.buildJava(ctx, folder, lib, "--add-opens=java.base/java.util=ALL-UNNAMED", "Jobs")
+	return l.buildJava(ctx, folders, lib, args...)
 }
 
-// buildJava compiles a folder, and what the peers share, against the jars in lib. The last argument is the main class.
-func (l *lab) buildJava(ctx context.Context, folder, lib string, args ...string) (program, error) {
-	sources, _ := filepath.Glob(filepath.Join(folder, "*.java"))
-	shared, _ := filepath.Glob("bench/peers/*.java")
-	sources = append(sources, shared...)
+// peersFolder has what the jobs of Kafka Streams and Flink share.
+const peersFolder = "bench/peers"
+
+// buildJava compiles folders against the jars in lib. The last argument is the main class.
+func (l *lab) buildJava(ctx context.Context, folders []string, lib string, args ...string) (program, error) {
+	var sources []string
+	for _, folder := range folders {
+		found, _ := filepath.Glob(filepath.Join(folder, "*.java"))
+		sources = append(sources, found...)
+	}
 	digest, err := digestFiles(sources...)
 	if err != nil {
 		return program{}, err
 	}
-	jars, classes := filepath.Join(lib, "*"), filepath.Join(l.cache, filepath.Base(folder)+"-"+digest)
+	jars, classes := filepath.Join(lib, "*"), filepath.Join(l.cache, filepath.Base(folders[0])+"-"+digest)
 	if _, err := os.Stat(classes); err != nil {
 		partial := filepath.Join(l.scratch, "classes")
 		if _, err := capture(exec.CommandContext(ctx, "javac", slices.Concat([]string{"-proc:none", "-cp", jars, "-d", partial}, sources)...)); err != nil {

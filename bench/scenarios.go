@@ -28,7 +28,7 @@ const (
 
 // Lockstep goes last: a broker's JVM needs warming too, and the other sides' runs are long enough to do that.
 var (
-	allSides = []string{report.Streams, report.Flink, report.FlinkRocksDB, report.Handloop, report.Release, report.Lockstep}
+	allSides = []string{report.Streams, report.Flink, report.FlinkRocksDB, report.Debezium, report.Handloop, report.Release, report.Lockstep}
 	ledgers  = []string{report.Streams, report.Flink, report.Handloop, report.Release, report.Lockstep}
 	onHeap   = []string{report.Streams, report.Flink, report.Lockstep}
 	onDisk   = []string{report.Streams, report.FlinkRocksDB, report.Lockstep}
@@ -45,6 +45,7 @@ var scenarios = []scenario{
 	{name: "flights", about: "4M flights, re-keyed and summed by day", job: flightsJob, sides: []string{report.Streams, report.Release, report.Lockstep}, run: flightsBacklog},
 	{name: "foreign", about: "2M orders joined with 100,000 customers by a foreign key", job: salesJob, sides: both, run: foreignBacklog, heap: "1g"},
 	{name: "whale", about: "a customer with 1M orders changes country", job: salesJob, sides: ours, run: whale},
+	{name: "changes", about: "1.5M changes from PostgreSQL's log", job: "bench/capture", sides: []string{report.Debezium, report.Lockstep}, run: changeLog, heap: "256m"},
 	{name: "calls", about: "a backlog through calls of 50 ms, some slow and some failing", job: screeningJob, sides: callers, run: callsBacklog},
 	{name: "calldelay", about: "delay with such calls, at 1,000 a second", job: screeningJob, sides: callers, run: callsDelay},
 	{name: "inserts", about: "10M payments into PostgreSQL, beside a COPY of their rows", job: insertsJob, sides: ours, run: insertsBacklog},

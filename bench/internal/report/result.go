@@ -16,6 +16,7 @@ const (
 	Streams      = "streams"
 	Flink        = "flink" // with its state on the heap
 	FlinkRocksDB = "flink-rocksdb"
+	Debezium     = "debezium"
 	Handloop     = "handloop"
 	Release      = "release" // Lockstep as it was last released
 )

@@ -9,7 +9,7 @@ var Loads = []int{200, 2_000, 10_000, 50_000}
 var CommitIntervals = []string{"2ms", "10ms", "50ms", "250ms"}
 
 func tables() []table {
-	return []table{speed(), againstFlink(), handloop(), release(), foreignJoin(), whale(), calls(), callsAgainstFlink(), sinks(), curve(), recovery(), silence(), restore(), rescale(), growth(), fanout(), memory(), narrow(), isolation(), commits(), quiet()}
+	return []table{speed(), againstFlink(), handloop(), release(), foreignJoin(), whale(), calls(), callsAgainstFlink(), changes(), sinks(), curve(), recovery(), silence(), restore(), rescale(), growth(), fanout(), memory(), narrow(), isolation(), commits(), quiet()}
 }
 
 // more compares with Kafka Streams a figure that should be large.
@@ -107,6 +107,15 @@ func foreignJoin() table {
 		less("Processor time per order, same run", "foreign", "cpu", "µs", 0),
 		less("Peak resident memory, same run", "foreign", "memory", "MB", 0),
 	}}
+}
+
+func changes() table {
+	rows := []row{
+		more("A log of 1.5M changes, ten to a transaction", "changes", "rate", "/s", 2),
+		less("Processor time per change, same run", "changes", "cpu", "µs", 0),
+		less("Peak resident memory, same run", "changes", "memory", "MB", 4),
+	}
+	return table{"From PostgreSQL to Kafka", "Debezium", "Lockstep", against(Debezium, rows)}
 }
 
 func whale() table {
