@@ -21,7 +21,6 @@ func (f *flags) runWithoutJob(ctx context.Context, config worker.Config, also []
 	case f.plan:
 		return printPlans(ctx, config, also)
 	}
-	paceCollector(config.Memory)
 	return runBeside(ctx, config, nil, also)
 }
 
@@ -44,6 +43,10 @@ func runBeside(ctx context.Context, config worker.Config, job Runner, also []Run
 		default:
 			rest = append(rest, run)
 		}
+	}
+	// A job has seen to the collector. Sources alone hold two batches and no cache, which Go's default suits.
+	if job == nil && len(rest) > 0 {
+		paceCollector(config.Memory)
 	}
 	return runAll(ctx, config, append(sources, rest...))
 }
