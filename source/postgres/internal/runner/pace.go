@@ -13,8 +13,8 @@ const (
 	wholeShare = 8
 	mostWhole  = 32 << 20
 	leastWhole = 16 << 10
-	// mostFull is the size beyond which a batch gains no speed.
-	mostFull = 4 << 20
+	// mostFull holds some thousands of rows, about as many as PostgreSQL decodes during a commit. More would only cost memory.
+	mostFull = 2 << 20
 	// allowedTimeouts is how many commits in a row may time out before their size is blamed.
 	allowedTimeouts = 2
 )
