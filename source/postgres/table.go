@@ -53,7 +53,7 @@ func (t *Table[K, V]) View(job *processor.Job, name string) *processor.View[K, V
 	keyed := processor.Map(processor.From(job.Stage(name), t.topic), func(_ context.Context, _ *processor.Tx, r processor.Record[K, Change[V]]) (Change[V], error) {
 		switch {
 		case r.Value.Op == Truncate:
-			return r.Value, fmt.Errorf("table %s was truncated or is being read again, and a view follows only changes of rows: give the table a new topic, and the view a new name", t.name)
+			return r.Value, fmt.Errorf("table %s was truncated or is being read again, and the view would keep its old rows if this were set aside: give the table a new topic, and the view a new name", t.name)
 		case r.NullKey:
 			return r.Value, errors.New("the change has no key: give table " + t.name + " a primary key")
 		}
