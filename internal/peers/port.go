@@ -1,11 +1,12 @@
 package peers
 
 import (
-	"github.com/lockstep-streams/lockstep/internal/loop"
 	"io"
 	"net/http"
 	"sync/atomic"
 	"time"
+
+	"github.com/lockstep-streams/lockstep/internal/loop"
 )
 
 // Path is where a [Port] is served.
