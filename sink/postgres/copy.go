@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"strconv"
+	"sync"
 
 	"github.com/jackc/pgx/v5/pgtype"
 )
@@ -22,12 +23,21 @@ const copiesAsItInserts = `
 		AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = id AND attidentity = 'a' AND attname = ANY ($2::text[]))
 	), false) FROM tree JOIN pg_class ON oid = id`
 
+// statementLists spares each batch a new list.
+var statementLists = sync.Pool{New: func() any { return new([]Statement) }}
+
 // execute runs the items' statements in order. A long run of inserts of one shape goes as a COPY, and all else in pipelines.
 func (p *preparer) execute(ctx context.Context, items []item) error {
-	statements := make([]Statement, 0, len(items))
+	list := statementLists.Get().(*[]Statement)
+	statements := (*list)[:0]
 	for _, it := range items {
 		statements = append(statements, it.Value...)
 	}
+	defer func() {
+		clear(statements)
+		*list = statements
+		statementLists.Put(list)
+	}()
 	sent := 0
 	for start, end := 0, 0; start < len(statements); start = end {
 		end = start + likeInserts(statements[start:])

@@ -21,8 +21,8 @@ const (
 	batchShare = 8
 	// entryBytes is what a record is counted for beside its own bytes.
 	entryBytes = 64
-	// arenaBytes is the size of the blocks into which records are copied.
-	arenaBytes = 32 << 10
+	// largestKept is the longest key or value that is copied into a slot's own memory, which is never given back.
+	largestKept = 4 << 10
 )
 
 // errSetAsideBefore is what is known of a record that is read again after its letter has committed.
@@ -38,25 +38,56 @@ type entry[T any] struct {
 	hasLetter, superseded bool
 }
 
+// A slot is the right to have one batch in memory, and the memory that its batches use in turn.
+type slot[T any] struct {
+	entries []entry[T]
+	items   []Item[T]
+	bytes   []byte // of the entries' records
+}
+
+func newSlots[T any](count int) chan *slot[T] {
+	slots := make(chan *slot[T], count)
+	for range count {
+		slots <- &slot[T]{}
+	}
+	return slots
+}
+
+// keep returns a copy that is valid until the slot is emptied.
+func (s *slot[T]) keep(b []byte) []byte {
+	if len(b) == 0 || len(b) > largestKept {
+		return slices.Clone(b)
+	}
+	s.bytes = append(s.bytes, b...)
+	return slices.Clip(s.bytes[len(s.bytes)-len(b):])
+}
+
+func (s *slot[T]) empty() {
+	clear(s.entries)
+	clear(s.items)
+	s.entries, s.items, s.bytes = s.entries[:0], s.items[:0], s.bytes[:0]
+}
+
 // step commits what has arrived in a lane, up to one batch, and reports whether that was full.
 func (w *writing[T]) step(ctx, work context.Context, l *lane) (full bool, err error) {
+	var s *slot[T]
 	select {
-	case w.slots <- struct{}{}:
-		defer func() { <-w.slots }()
+	case s = <-w.slots:
+		defer func() { s.empty(); w.slots <- s }()
 	case <-ctx.Done():
 		return false, ctx.Err()
 	}
-	entries, next, full, halt := w.collect(l)
+	next, full, halt := w.collect(l, s)
 	if next == l.next.Load() {
 		return false, halt
 	}
 	if l.isRedrive && w.latestByKey {
-		if err := w.findSuperseded(ctx, entries); err != nil {
+		if err := w.findSuperseded(ctx, s.entries); err != nil {
 			return false, err
 		}
 	}
 	start := time.Now()
-	err = w.land(work, l, entries, next)
+	err = w.land(work, l, s, next)
 	// A retry can always make progress, since a batch that takes too long or deadlocks is followed by a smaller one.
 	switch took := time.Since(start); {
 	case err != nil || took > slowWrite:
@@ -70,48 +101,34 @@ func (w *writing[T]) step(ctx, work context.Context, l *lane) (full bool, err er
 	return full, halt
 }
 
-// collect returns the records that have arrived and the offset after them, and why the lane cannot go on from there.
-func (w *writing[T]) collect(l *lane) (entries []entry[T], next int64, full bool, halt error) {
+// collect puts the records that have arrived into the slot. It returns the offset after them, and why the lane cannot go on from there.
+func (w *writing[T]) collect(l *lane, s *slot[T]) (next int64, full bool, halt error) {
 	limit := min(largestBatchBytes, int(w.config.Memory)/batchShare/cap(w.slots))
-	var copies arena
-	for size := 0; len(entries) < w.batchRecords && size < limit; {
+	defer func() {
+		if len(s.entries) > 0 {
+			w.timestamp.Store(s.entries[len(s.entries)-1].record.Timestamp)
+		}
+	}()
+	for size := 0; len(s.entries) < w.batchRecords && size < limit; {
 		r, place, err := l.take()
 		if r == nil {
-			return entries, l.read, false, err
+			return l.read, false, err
 		}
 		e := entry[T]{record: *r, place: place, hasLetter: w.aside.has(l, place)}
-		e.record.Key, e.record.Value, e.record.RawHeaders = copies.keep(r.Key), copies.keep(r.Value), copies.keep(r.RawHeaders)
+		e.record.Key, e.record.Value, e.record.RawHeaders = s.keep(r.Key), s.keep(r.Value), s.keep(r.RawHeaders)
 		if e.hasLetter {
 			e.bad = errSetAsideBefore
 		} else if e.value, e.bad, halt = call(w.task, w.convert, r); halt != nil {
-			return entries, place, false, halt
+			return place, false, halt
 		}
-		if entries == nil {
-			entries = make([]entry[T], 0, min(int64(w.batchRecords), int64(limit/entryBytes), max(l.cursor.Ends().High-place, 1)))
-		}
-		entries, size = append(entries, e), size+entryBytes+len(r.Key)+len(r.Value)+len(r.RawHeaders)
-		w.timestamp.Store(r.Timestamp)
+		s.entries, size = append(s.entries, e), size+entryBytes+len(r.Key)+len(r.Value)+len(r.RawHeaders)
 	}
-	return entries, l.read, true, nil
-}
-
-// An arena copies many small slices with few allocations.
-type arena []byte
-
-func (a *arena) keep(b []byte) []byte {
-	if len(b) == 0 || len(b) > arenaBytes/8 {
-		return slices.Clone(b)
-	}
-	if len(*a)+len(b) > cap(*a) {
-		*a = make([]byte, 0, min(arenaBytes, max(2*cap(*a), 8*len(b))))
-	}
-	*a = append(*a, b...)
-	return slices.Clip((*a)[len(*a)-len(b):])
+	return l.read, true, nil
 }
 
 // land commits the entries, and next as the offset. If a bad record stops the sink, those before it are committed.
-func (w *writing[T]) land(ctx context.Context, l *lane, entries []entry[T], next int64) (refusal error) {
-	for {
+func (w *writing[T]) land(ctx context.Context, l *lane, s *slot[T], next int64) (refusal error) {
+	for entries := s.entries; ; {
 		for i := range entries {
 			if e := &entries[i]; e.bad != nil && !e.hasLetter && !e.superseded && w.stopsFor(e.record.Offset, e.bad) != nil {
 				entries, next, refusal = entries[:i], e.place, w.stopsFor(e.record.Offset, e.bad)
@@ -121,7 +138,7 @@ func (w *writing[T]) land(ctx context.Context, l *lane, entries []entry[T], next
 		if err := commitLetters(ctx, w.aside, w.lanes, l, entries); err != nil {
 			return err
 		}
-		b := w.batchOf(l, entries, next)
+		b := w.batchOf(l, s, entries, next)
 		start := time.Now()
 		err := w.send(ctx, b)
 		if err == nil {
@@ -153,8 +170,9 @@ func markBad[T any](entries []entry[T], bad map[int64]error) (found bool) {
 	return found
 }
 
-func (w *writing[T]) batchOf(l *lane, entries []entry[T], next int64) Batch[T] {
-	b := Batch[T]{Partition: w.partitionOf(l.topic, w.token), From: l.next.Load(), Next: next, Items: make([]Item[T], 0, len(entries))}
+func (w *writing[T]) batchOf(l *lane, s *slot[T], entries []entry[T], next int64) Batch[T] {
+	s.items = slices.Grow(s.items[:0], len(s.entries))[:len(s.entries)]
+	b := Batch[T]{Partition: w.partitionOf(l.topic, w.token), From: l.next.Load(), Next: next, Items: s.items[:0]}
 	for i := range entries {
 		switch e := &entries[i]; {
 		case e.superseded:

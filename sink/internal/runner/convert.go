@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"time"
@@ -22,7 +21,7 @@ func Decoding[K, V, T any](topic *processor.Topic[K, V], convert func(processor.
 	keyIDs, valueIDs := schemaid.OfKeys(keys), schemaid.OfValues(values)
 	return func(partition int32, raw *fetch.Record) (made T, err error) {
 		r := processor.Record[K, V]{
-			NullKey: raw.Key == nil, Tombstone: raw.Value == nil, Headers: fetch.ReadHeaders(bytes.Clone(raw.RawHeaders)),
+			NullKey: raw.Key == nil, Tombstone: raw.Value == nil, Headers: raw.Headers(),
 			Topic: topic.Name(), Partition: partition, Offset: raw.Offset,
 		}
 		if raw.Timestamp >= 0 {

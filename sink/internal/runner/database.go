@@ -56,6 +56,7 @@ type Position struct {
 }
 
 // Batch is the records from one offset up to another. If the two are equal, it only asks whether the offset stands.
+// Its slices, and the bytes of its letters, are valid only during the call of Write.
 type Batch[T any] struct {
 	Partition
 	From, Next int64
@@ -80,7 +81,7 @@ type writing[T any] struct {
 	*task
 	database *Database[T]
 	convert  Converter[T]
-	slots    chan struct{}
+	slots    chan *slot[T]
 	token    uuid.UUID
 	lanes    []*lane
 	aside    *setAside
@@ -91,7 +92,7 @@ type writing[T any] struct {
 }
 
 // write returns nil at the partition's end, and when ctx has ended.
-func write[T any](ctx context.Context, t *task, database *Database[T], convert Converter[T], slots chan struct{}) error {
+func write[T any](ctx context.Context, t *task, database *Database[T], convert Converter[T], slots chan *slot[T]) error {
 	w := &writing[T]{task: t, database: database, convert: convert, slots: slots, token: uuid.New()}
 	inputs := t.reads()
 	offsets := make([]int64, len(inputs))

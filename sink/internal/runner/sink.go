@@ -129,7 +129,7 @@ func (s Sink[T]) run(ctx context.Context, config worker.Config) error {
 	if destination.Store != nil {
 		return w.serve(ctx, func(ctx context.Context, t *task) error { return stage(ctx, t, destination.Store, s.NewConverter()) })
 	}
-	slots := make(chan struct{}, destination.Database.Writers)
+	slots := newSlots[T](destination.Database.Writers)
 	return w.serve(ctx, func(ctx context.Context, t *task) error {
 		return write(ctx, t, destination.Database, s.NewConverter(), slots)
 	})
