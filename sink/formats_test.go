@@ -2,6 +2,7 @@ package sink_test
 
 import (
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/lockstep-streams/lockstep/internal/repair"
 	"github.com/lockstep-streams/lockstep/internal/testing/kafkatest"
 	"github.com/lockstep-streams/lockstep/internal/topics"
 	"github.com/lockstep-streams/lockstep/sink"
@@ -37,13 +39,30 @@ func (r *rig) writeChangelog(settings string, entries ...*kgo.Record) {
 	r.Produce(name, append(records, kafkatest.Record("\x00commit", fmt.Sprintf(fixtureCommit, r.topic.Name(), r.input().ID, settings)))...)
 }
 
-func TestAStoresVersion1OpensAndItsReceiptIsPublished(t *testing.T) {
-	r := newRig(t)
+// leaveStaged plays a worker that has died between a commit and its publication.
+func (r *rig) leaveStaged() {
 	f := r.toStore()
 	r.feed("a", "b")
 	r.must(os.WriteFile(filepath.Join(string(f), "0-0.staged"), []byte("staged\n"), 0o600))
 	r.writeChangelog(`"receipt":"` + base64.StdEncoding.EncodeToString([]byte("0-0")) + `","sink":"store/1"`)
+}
+
+func TestAStoresVersion1OpensAndItsReceiptIsPublished(t *testing.T) {
+	r := newRig(t)
+	r.leaveStaged()
 	r.expect("staged", "b")
+}
+
+func TestAResetKeepsAReceiptOrWarnsOfItsLoss(t *testing.T) {
+	r := newRig(t)
+	r.leaveStaged()
+	plan, err := r.job().PlanReset(r.Context(), repair.Request{DropState: true})
+	if !strings.Contains(fmt.Sprint(plan.Notes), "may not be published") {
+		t.Errorf("dropping the changelog gives the notes %q, and %v", plan.Notes, err)
+	}
+	end, err := repair.ParseTarget("end")
+	r.must(errors.Join(err, r.job().Reset(r.Context(), repair.Request{To: end}, func(repair.Plan) {})))
+	r.expect("staged")
 }
 
 func TestADatabasesVersion1OpensAndWhatItListsIsNotLanded(t *testing.T) {

@@ -233,6 +233,19 @@ func TestAStoreStopsAtLostInputUntilAResetAcceptsIt(t *testing.T) {
 	r.expect("a", "b")
 }
 
+func TestAResetDoesNotPretendToMoveADatabase(t *testing.T) {
+	r := newRig(t)
+	r.toDatabase(sink.DatabaseOptions{})
+	r.config.DeadLetterErrors = true
+	start, err := repair.ParseTarget("start")
+	r.must(err)
+	r.feed("a", "b\n")
+	r.expect("a")
+	if _, err := r.job().PlanReset(r.Context(), repair.Request{To: start}); !strings.Contains(fmt.Sprint(err), "change them there") {
+		t.Errorf("the reset answers %v", err)
+	}
+}
+
 func TestAStoreOutlivesItsGroup(t *testing.T) {
 	r := newRig(t)
 	r.toStore()

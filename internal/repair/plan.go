@@ -77,7 +77,7 @@ func (j *Job) plan(ctx context.Context, request Request, open onOpen) (*planner,
 		return nil, err
 	}
 	p := &planner{Job: j, survey: s, Request: request}
-	for _, step := range []func() error{func() error { return j.checkKnown(s) }, p.checkState, p.choose, p.planDrops} {
+	for _, step := range []func() error{func() error { return j.checkKnown(s) }, p.checkSink, p.checkState, p.choose, p.planDrops} {
 		if err := step(); err != nil {
 			return nil, err
 		}

@@ -13,17 +13,10 @@ import (
 	"github.com/lockstep-streams/lockstep/internal/deadletter"
 	"github.com/lockstep-streams/lockstep/internal/failure"
 	"github.com/lockstep-streams/lockstep/internal/fetch"
+	"github.com/lockstep-streams/lockstep/internal/sinkformat"
 	"github.com/lockstep-streams/lockstep/internal/topics"
 	"github.com/lockstep-streams/lockstep/state"
 	"github.com/lockstep-streams/lockstep/txn"
-)
-
-// The settings of a sink's commit record.
-const (
-	// formatSetting holds one of the formats, each of which ends in its version.
-	formatSetting  = "sink"
-	storeFormat    = "store/1"
-	databaseFormat = "database/1"
 )
 
 // batchOverhead is the most that a batch and one record in it take beside the record's key, value and headers.
@@ -95,7 +88,7 @@ func (t *task) readJournal(ctx context.Context, topic topics.Info, format string
 	if j.record.Head, j.record.Tail, err = changelog.ReadEnds(ctx, t.scan, j.record.Changelog, j.span); err != nil {
 		return nil, err
 	}
-	if found := j.record.Last.Settings[formatSetting]; j.record.Last.Number > 0 && found != format {
+	if found := j.record.Last.Settings[sinkformat.Setting]; j.record.Last.Number > 0 && found != format {
 		return nil, failure.Refuse("%s is of the form %q, where this sink reads %q: run the release that wrote it, or give the sink another name", j.record.Changelog, found, format)
 	}
 	return j, nil
@@ -152,7 +145,7 @@ func (j *journal) entry(key string, value []byte) kgo.Record {
 
 // commit writes the records, the task's places and further settings in one transaction, unless the task was lost.
 func (j *journal) commit(ctx context.Context, inputs []changelog.Input, settings map[string]string, records []kgo.Record) error {
-	next := changelog.Commit{Stage: stageName, Number: j.record.Last.Number + 1, Inputs: inputs, Settings: map[string]string{formatSetting: j.format}}
+	next := changelog.Commit{Stage: stageName, Number: j.record.Last.Number + 1, Inputs: inputs, Settings: map[string]string{sinkformat.Setting: j.format}}
 	for name, value := range settings {
 		next.Settings[name] = value
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/lockstep-streams/lockstep/coordinator"
 	"github.com/lockstep-streams/lockstep/internal/failure"
+	"github.com/lockstep-streams/lockstep/internal/sinkformat"
 	"github.com/lockstep-streams/lockstep/internal/topics"
 	"github.com/lockstep-streams/lockstep/internal/worker"
 	"github.com/lockstep-streams/lockstep/txn"
@@ -140,7 +141,7 @@ func (d Destination[T]) peek(ctx context.Context, t *task, journal topics.Info) 
 	if err != nil {
 		return 0, false, err
 	}
-	j, err := t.readJournal(ctx, journal, storeFormat, offsets)
+	j, err := t.readJournal(ctx, journal, sinkformat.Store, offsets)
 	if err != nil {
 		return 0, false, err
 	}

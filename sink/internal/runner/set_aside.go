@@ -13,6 +13,7 @@ import (
 	"github.com/lockstep-streams/lockstep/internal/changelog"
 	"github.com/lockstep-streams/lockstep/internal/conn"
 	"github.com/lockstep-streams/lockstep/internal/fetch"
+	"github.com/lockstep-streams/lockstep/internal/sinkformat"
 	"github.com/lockstep-streams/lockstep/internal/topics"
 	"github.com/lockstep-streams/lockstep/state"
 )
@@ -84,7 +85,7 @@ func (t *task) readSetAside(ctx context.Context, inputs []topics.Info, offsets [
 func (s *setAside) open(ctx context.Context) error {
 	topic, err := s.createJournal(ctx)
 	if err == nil {
-		s.journal, err = s.openJournal(ctx, topic, databaseFormat)
+		s.journal, err = s.openJournal(ctx, topic, sinkformat.Database)
 	}
 	if err == nil {
 		return changelog.Judge(s.journal.record).Err()

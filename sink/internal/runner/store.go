@@ -14,13 +14,12 @@ import (
 	"github.com/lockstep-streams/lockstep/internal/changelog"
 	"github.com/lockstep-streams/lockstep/internal/failure"
 	"github.com/lockstep-streams/lockstep/internal/fetch"
+	"github.com/lockstep-streams/lockstep/internal/sinkformat"
 	"github.com/lockstep-streams/lockstep/internal/topics"
 	"github.com/lockstep-streams/lockstep/state"
 )
 
 const (
-	// receiptSetting holds, in base64, a receipt that may not have been published.
-	receiptSetting = "receipt"
 	// maxLetterBytes is how much of a task's letters may wait in memory for a commit.
 	maxLetterBytes = 256 << 10
 	// withoutDraft is how long letters and passed markers wait for a commit if there is no draft to go with.
@@ -85,7 +84,7 @@ func stage[T any](ctx context.Context, t *task, store *Store[T], convert Convert
 		return err
 	}
 	inputs := t.reads()
-	j, err := t.openJournal(ctx, topic, storeFormat)
+	j, err := t.openJournal(ctx, topic, sinkformat.Store)
 	if err != nil {
 		return err
 	}
@@ -167,7 +166,7 @@ func (j *journal) judge(ctx context.Context, inputs []topics.Info) (*changelog.V
 }
 
 func (s *staging[T]) publishPending(ctx context.Context) (was bool, err error) {
-	text, was := s.record.Last.Settings[receiptSetting]
+	text, was := s.record.Last.Settings[sinkformat.Receipt]
 	if !was {
 		return false, nil
 	}
@@ -301,7 +300,7 @@ func (s *staging[T]) finish(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		settings = map[string]string{receiptSetting: base64.StdEncoding.EncodeToString(receipt)}
+		settings = map[string]string{sinkformat.Receipt: base64.StdEncoding.EncodeToString(receipt)}
 	}
 	s.closeDraft()
 	places := placesOf(s.lanes)
