@@ -39,8 +39,9 @@ func (p *preparer) execute(ctx context.Context, items []item) error {
 		statementLists.Put(list)
 	}()
 	sent := 0
-	for start, end := 0, 0; start < len(statements); start = end {
-		end = start + likeInserts(statements[start:])
+	for end := 0; end < len(statements); {
+		start := end
+		end += likeInserts(statements[start:])
 		if end-start < leastToCopy {
 			continue
 		}

@@ -280,7 +280,7 @@ func (s *staging[T]) add(ctx context.Context, r *fetch.Record) error {
 
 func (s *staging[T]) addToDraft(ctx context.Context, value T) (err error) {
 	if s.draft == nil {
-		id := DraftID{Journal: s.journal.topic.ID, Partition: s.id.Partition, Offset: s.lanes[0].next.Load(), Number: s.record.Last.Number + 1, Token: rand.Text()}
+		id := DraftID{Journal: s.record.Changelog.TopicID, Partition: s.id.Partition, Offset: s.lanes[0].next.Load(), Number: s.record.Last.Number + 1, Token: rand.Text()}
 		draft, err := s.store.Begin(ctx, id)
 		if err != nil {
 			return err

@@ -75,7 +75,7 @@ type everything struct {
 	F32 float32
 	F64 float64
 	Embedded
-	Text    string `json:"it's a.b,omitempty"`
+	Text    string `parquet:"it's a.b"`
 	Skipped string `parquet:"-"`
 	Blob    []byte
 	Fixed   [2]byte

@@ -16,7 +16,7 @@ var compression = &zstd.Codec{Level: zstd.SpeedFastest}
 // A Writer makes one file.
 type Writer struct {
 	columns []Column
-	file    *parquet.Writer
+	file    *parquet.GenericWriter[any]
 	values  [][]parquet.Value // by column
 
 	groupBytes, groupStart int64
@@ -26,7 +26,7 @@ type Writer struct {
 func (s *Schema) NewWriter(out io.Writer, memory int64) *Writer {
 	// Each column fills a page of its own, and those together get a quarter.
 	pageBytes := min(max(int(memory)/4/len(s.columns), smallestPage), largestPage)
-	file := parquet.NewWriter(out, s.parquet, parquet.Compression(compression), parquet.PageBufferSize(pageBytes),
+	file := parquet.NewGenericWriter[any](out, s.parquet, parquet.Compression(compression), parquet.PageBufferSize(pageBytes),
 		// Every reader knows these.
 		parquet.DataPageVersion(1), parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.Plain))
 	return &Writer{columns: s.columns, file: file, values: make([][]parquet.Value, len(s.columns)), groupBytes: memory * 3 / 4}
