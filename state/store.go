@@ -77,7 +77,8 @@ func (s *Store) Undo() { s.engine.Undo() }
 // StagedBytes is the memory taken by the writes of the current call.
 func (s *Store) StagedBytes() int { return s.engine.StagedBytes() }
 
-// Reads counts the calls of [Table.Get] so far: those that memory answered, and those that went to Pebble.
+// Reads counts the calls of [Table.Get] so far: those that memory answered, and those that went to Pebble. Keys that were
+// read ahead are among the second.
 func (s *Store) Reads() (hits, misses uint64) { return s.engine.Hits, s.engine.Misses }
 
 // Trim gives back the files and memory that a store need not hold. Accept does that for a busy store; call Trim between

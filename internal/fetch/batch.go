@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -142,6 +143,21 @@ func (d *decoder) next() (*Record, error) {
 		if err := d.readBatch(); err != nil {
 			d.batch = kmsg.RecordBatch{}
 			return nil, fmt.Errorf("%w at offset %d: %w", ErrUnreadable, d.position, err)
+		}
+	}
+}
+
+// ahead walks on through these further chunks, and leaves the decoder as it is.
+func (d *decoder) ahead(chunks []chunk, yield func(*Record) bool) {
+	twin := decoder{position: d.position, chunk: d.chunk, aborting: maps.Clone(d.aborting), batch: d.batch, records: d.records, left: d.left}
+	defer twin.packed.end()
+	for {
+		switch r, err := twin.next(); {
+		case r == nil && err == nil && len(chunks) > 0:
+			twin.load(chunks[0])
+			chunks = chunks[1:]
+		case r == nil || !yield(r):
+			return
 		}
 	}
 }

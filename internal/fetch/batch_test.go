@@ -132,7 +132,15 @@ func decode(raw []byte, aborted []abortedTransaction, from int64) (records []see
 	d := decoder{position: from}
 	d.load(chunk{batches, slices.Clone(aborted)})
 	for {
+		var foreseen []int64
+		d.ahead(nil, func(r *Record) bool {
+			foreseen = append(foreseen, r.Offset)
+			return len(foreseen) < 3
+		})
 		r, err := d.next()
+		if len(foreseen) > 0 && (r == nil || r.Offset != foreseen[0]) || len(foreseen) == 0 && r != nil && len(raw) < stretchBytes/1000 {
+			return nil, 0, fmt.Errorf("the offsets %v were foreseen, and then came %v", foreseen, r)
+		}
 		if r == nil {
 			if err == nil && d.position < fetched {
 				err = fmt.Errorf("the position is %d, and the next fetch starts at %d", d.position, fetched)

@@ -3,6 +3,7 @@ package fetch
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -100,6 +101,15 @@ func (c *Cursor) Next() (*Record, error) {
 			return nil, err
 		}
 	}
+}
+
+// Ahead yields the records that have arrived and that Next is yet to return, without taking them. It may stop early, and
+// leaves any error to Next. Each is valid during its step only.
+func (c *Cursor) Ahead(yield func(*Record) bool) {
+	c.fetcher.mu.Lock()
+	queued := slices.Clone(c.queue)
+	c.fetcher.mu.Unlock()
+	c.decoder.ahead(queued, yield)
 }
 
 // inflation is what a chunk is taken to need, beside itself, while it is decompressed.

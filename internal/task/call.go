@@ -39,6 +39,9 @@ type Call struct {
 	sourcePartition        int32
 	redriven               bool
 
+	missed    []keyPattern // since keys were last read ahead
+	hasMissed bool         // since that was last considered
+
 	lastTopic *Topic
 	topics    map[string]*Topic
 	scratch   []byte
@@ -211,8 +214,12 @@ func (c *Call) check(err error) {
 // Get reads a table. The value is valid until the next write.
 func (c *Call) Get(t *graph.Table, key []byte) (value []byte, found bool) {
 	if table := c.table(t); table != nil {
+		_, before := c.task.store.Reads()
 		var err error
 		value, found, err = table.Get(key)
+		if _, after := c.task.store.Reads(); after != before {
+			c.noteMiss(table, key)
+		}
 		c.check(err)
 	}
 	return value, found

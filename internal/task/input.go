@@ -21,6 +21,8 @@ import (
 // Feed is one input partition. [fetch.Cursor] is one.
 type Feed interface {
 	Next() (*fetch.Record, error)
+	// Ahead yields some of the records that Next will return.
+	Ahead(yield func(*fetch.Record) bool)
 	Position() int64
 	Ends() fetch.Ends
 	// Refresh asks for ends that hold at the given moment, and for the task to be stepped when they have come.
@@ -54,6 +56,7 @@ type input struct {
 	loaded bool          // decoded describes it
 	decoded
 	failures int // of its calls
+	misses   misses
 
 	// All records before seenTo, and so the head, were written before the moment seenAt.
 	seenTo int64
@@ -293,6 +296,9 @@ func (t *Task) handle(ctx context.Context, in *input) error {
 	}
 	t.call.counts.In++
 	t.passHead(in)
+	if t.call.hasMissed {
+		return t.readKeysAhead(in)
+	}
 	return nil
 }
 

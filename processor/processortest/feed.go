@@ -30,3 +30,11 @@ func (f *feed) Ends() fetch.Ends {
 }
 
 func (f *feed) Refresh(time.Time) {}
+
+func (f *feed) Ahead(yield func(*fetch.Record) bool) {
+	for _, r := range f.topic.logs[f.partition][f.position:] {
+		if !yield(&r) {
+			return
+		}
+	}
+}

@@ -60,7 +60,7 @@ func (c *cache) indexBytes() int64 {
 func (c *cache) bytes() int64 { return c.segmentBytes + c.indexBytes() }
 
 func (c *cache) hash(table int, key []byte) uint32 {
-	return uint32(maphash.Bytes(c.seed, key)) + uint32(table)*0x9e3779b8
+	return (uint32(maphash.Bytes(c.seed, key)) + uint32(table)*0x9e3779b8) &^ usedBit
 }
 
 func (s *segment) ref(offset int) uint32 { return s.id<<offsetBits | uint32(offset/entryAlign) }

@@ -60,6 +60,7 @@ type DB struct {
 	cache      cacheBudget
 	filtersFit atomic.Bool         // in the block cache, as of the last look
 	idleRun    atomic.Pointer[run] // the buffers of the last checkpoint, for the next
+	idleKeys   atomic.Pointer[run] // likewise, for reading ahead
 
 	failure context.Context
 	fail    context.CancelCauseFunc

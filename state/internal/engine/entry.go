@@ -10,7 +10,7 @@ import (
 // entry is what a store knows of one key, packed into a segment. The slice starts with it and may run on past it.
 //
 //	1 byte     1 while the entry awaits Drain, which alone touches this byte outside Accept
-//	4 bytes    the value's length, above two bits for the kind
+//	4 bytes    the value's length, above one bit that says it was read ahead and is yet to be used, and two for the kind
 //	3 varints  the table's number, the key's length, the room for the value
 //	the key, then the room
 type entry []byte
@@ -44,6 +44,10 @@ func (e entry) setDirty(dirty bool) {
 
 func (e entry) kind() kind { return kind(e[1] & 3) }
 
+const awaitedBit = 4
+
+func (e entry) awaited() bool { return e[1]&awaitedBit != 0 }
+
 // fields is an entry taken apart. The value's capacity is its room.
 type fields struct {
 	table      int
@@ -63,13 +67,13 @@ func (e entry) fields() fields {
 	}
 	from := at + int(keySize)
 	size := from + int(room)
-	valueSize := int(binary.LittleEndian.Uint32(e[1:]) >> 2)
+	valueSize := int(binary.LittleEndian.Uint32(e[1:]) >> 3)
 	return fields{table: int(table), key: e[at:from:from], value: e[from : from+valueSize : size], size: aligned(size)}
 }
 
 // set replaces the value, which must fit the room.
 func (e entry) set(room, value []byte, k kind) {
-	binary.LittleEndian.PutUint32(e[1:], uint32(len(value))<<2|uint32(k))
+	binary.LittleEndian.PutUint32(e[1:], uint32(len(value))<<3|uint32(k))
 	copy(room[:len(value)], value)
 }
 

@@ -48,12 +48,14 @@ func (s *Store) Trim() (borrowing bool) {
 			break
 		}
 		wanted := c.liveBytes - c.seldomBytes + c.indexBytes()
-		full := wanted > allowed*fullPercent/100 || c.bytes() > allowed+allowed/16
+		full := wanted > allowed*fullPercent/100 || c.overflows(allowed)
 		s.sweep(allowed, tight, full)
 	}
 	s.report()
 	return s.reported > budget.share()
 }
+
+func (c *cache) overflows(allowed int64) bool { return c.bytes() > allowed+allowed/16 }
 
 // report tells the other stores what this one holds, and returns what all hold.
 func (s *Store) report() int64 {
@@ -81,10 +83,10 @@ func (s *Store) unpinSaved() {
 }
 
 // sweep frees the oldest segment, and moves its live entries to the newest. If the store is tight, those of tables
-// that are seldom read go. If it is full, only those that were read since their last sweep survive.
+// that are seldom read go. If it is full, only those that have been read again survive.
 func (s *Store) sweep(allowed int64, tight, full bool) {
 	c := &s.cache
-	oldest := shift(&c.evictable)
+	oldest, overflowing := shift(&c.evictable), c.overflows(allowed)
 	for offset, e := range entries(oldest.data) {
 		f, k, ref := e.fields(), e.kind(), oldest.ref(offset)
 		hash := c.hash(f.table, f.key)
@@ -93,19 +95,18 @@ func (s *Store) sweep(allowed int64, tight, full bool) {
 			continue
 		}
 		c.count(k, f, -1)
-		slot := &c.index.slots[i]
-		unused := slot.hash&usedBit == 0
-		if k == deleted || tight && c.seldom[f.table] || full && unused {
+		if k == deleted || tight && c.seldom[f.table] || full && !c.index.isUsed(i) {
 			c.index.remove(i)
 			if k.present() {
 				s.tables[f.table].noteEvicted(hash, allowed)
 			}
 			continue
 		}
-		if full {
-			slot.hash &^= usedBit
+		// Sweeps come round quickly while keys stream through, so a use is forgotten only once most entries have had one.
+		if overflowing || full && c.index.used > c.index.count/2 {
+			c.index.setUsed(i, false)
 		}
-		e, slot.ref = c.appendRead(f.table, f.key, f.value, k)
+		e, c.index.slots[i].ref = c.appendRead(f.table, f.key, f.value, k)
 		c.count(k, e.fields(), 1)
 	}
 	c.free(oldest)

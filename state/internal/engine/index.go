@@ -5,6 +5,7 @@ package engine
 type index struct {
 	slots []slot // open addressing, probed in order
 	count int
+	used  int // slots with [usedBit]
 }
 
 // slot is empty if its reference is zero.
@@ -43,10 +44,24 @@ func (x *index) find(hash uint32, matches func(ref uint32) bool) int {
 
 func (x *index) insert(hash, ref uint32) {
 	x.count++
+	x.used += int(hash & usedBit)
 	if x.count > len(x.slots)*4/5 {
 		x.resize()
 	}
-	x.place(slot{hash &^ usedBit, ref})
+	x.place(slot{hash, ref})
+}
+
+func (x *index) isUsed(i int) bool { return x.slots[i].hash&usedBit != 0 }
+
+func (x *index) setUsed(i int, used bool) {
+	if x.isUsed(i) == used {
+		return
+	}
+	if x.slots[i].hash ^= usedBit; used {
+		x.used++
+	} else {
+		x.used--
+	}
 }
 
 func (x *index) place(s slot) {
@@ -69,6 +84,7 @@ func (x *index) resize() {
 
 // remove empties a slot, and moves up those that would otherwise lie beyond a gap from their home.
 func (x *index) remove(gap int) {
+	x.setUsed(gap, false)
 	for i := x.after(gap); x.slots[i].ref != 0; i = x.after(i) {
 		home := x.home(x.slots[i].hash)
 		// A probe for the slot runs from home to i, perhaps around the end. It must not meet an empty slot.
@@ -92,5 +108,5 @@ func (x *index) reset() {
 		x.slots = nil
 	}
 	clear(x.slots)
-	x.count = 0
+	x.count, x.used = 0, 0
 }

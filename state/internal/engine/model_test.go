@@ -205,8 +205,10 @@ func (m *model) step() {
 	switch n := m.random.IntN(200); {
 	case n < 70:
 		m.write(name)
-	case n < 120:
+	case n < 115:
 		m.get(name)
+	case n < 120:
+		m.must(m.tables[name].ReadAhead(slices.Values([][]byte{[]byte(m.key()), []byte(m.key()), []byte(m.key())})))
 	case n < 124:
 		m.scan(name, m.key(), []byte(m.key()), n%2 == 0)
 	case n < 165:

@@ -56,8 +56,9 @@ func (r *Restorer) Save(next int64, caughtUp time.Time) error {
 		r.at.Last, r.added = &last, false
 	}
 	r.at.Next, r.at.CaughtUp = next, caughtUp
+	halfFull := len(r.run.data) > cap(r.run.data)/2
 	err := r.run.save(r.copy, r.at)
-	if cap(r.run.data) > ingestFrom {
+	if cap(r.run.data) > ingestFrom && !halfFull {
 		r.run = run{} // A follower that has caught up needs little.
 	}
 	return err

@@ -2,13 +2,9 @@ package engine
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"iter"
-	"maps"
-	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
@@ -52,63 +48,6 @@ func add[K string | []byte](r *run, head string, key K, value []byte, present bo
 func (r *run) key(i runItem) []byte { return r.data[i.at:][:i.keySize] }
 
 func (r *run) value(i runItem) []byte { return r.data[i.at:][i.keySize:][:i.valSize] }
-
-// sort orders the items by key, and those of one key by age. Each table is sorted apart, on the bytes that follow
-// what its keys have in common.
-func (r *run) sort() {
-	type part struct{ size, next int }
-	tables := map[string]*part{}
-	var name []byte
-	var current *part
-	partOf := func(item runItem) *part {
-		if key := r.key(item); current == nil || !bytes.HasPrefix(key, name) {
-			name = key[:bytes.IndexByte(key, 0)+1]
-			current = tables[string(name)]
-			if current == nil {
-				current = new(part)
-				tables[string(name)] = current
-			}
-		}
-		return current
-	}
-	for _, item := range r.items {
-		partOf(item).size++
-	}
-	end := 0
-	for _, name := range slices.Sorted(maps.Keys(tables)) {
-		tables[name].next = end
-		end += tables[name].size
-	}
-	r.items, r.spare = slices.Grow(r.spare[:0], end)[:end], r.items
-	for _, item := range r.spare {
-		p := partOf(item)
-		r.items[p.next] = item
-		p.next++
-	}
-	for _, p := range tables {
-		r.sortTable(r.items[p.next-p.size : p.next])
-	}
-}
-
-func (r *run) sortTable(items []runItem) {
-	shared := r.key(items[0])
-	for _, item := range items {
-		for key := r.key(item); !bytes.HasPrefix(key, shared); {
-			shared = shared[:min(len(shared)-1, len(key))]
-		}
-	}
-	for i := range items {
-		var head [8]byte
-		copy(head[:], r.key(items[i])[len(shared):])
-		items[i].head = binary.BigEndian.Uint64(head[:])
-	}
-	slices.SortFunc(items, func(a, b runItem) int {
-		if a.head != b.head {
-			return cmp.Compare(a.head, b.head)
-		}
-		return cmp.Or(bytes.Compare(r.key(a), r.key(b)), cmp.Compare(a.at, b.at))
-	})
-}
 
 // latest yields the last write of each key of a sorted run, with its key in Pebble.
 func (r *run) latest(c *Copy) iter.Seq2[[]byte, runItem] {

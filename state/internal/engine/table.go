@@ -51,20 +51,30 @@ func (t *Table) Get(key []byte) (value []byte, found bool, err error) {
 		s.Hits++
 		return value, found, nil
 	}
-	s.Misses++
-	t.misses++
 	s.keyBuf = s.copy.key(s.keyBuf[:0], t.prefix, key)
-	if value, found, err = s.read(s.valueBuf[:0], s.keyBuf); err != nil {
+	e, err := t.readDisk(hash, key, s.keyBuf)
+	if err != nil || !e.kind().present() {
 		return nil, false, err
 	}
+	return e.fields().view(), true, nil
+}
+
+// readDisk caches what the copy has for a key that is not in memory. With [usedBit] in the hash, that outlasts a sweep.
+func (t *Table) readDisk(hash uint32, key, fullKey []byte) (entry, error) {
+	s := t.store
+	s.Misses++
+	t.misses++
+	value, found, err := s.read(s.valueBuf[:0], fullKey)
+	if err != nil {
+		return nil, err
+	}
 	if !found {
-		s.cache.remember(hash, t.number, key, nil, absent)
-		return nil, false, nil
+		return s.cache.remember(hash, t.number, key, nil, absent), nil
 	}
 	if cap(value) <= maxKeptBuffer {
 		s.valueBuf = value
 	}
-	return s.cache.remember(hash, t.number, key, value, stored).fields().view(), true, nil
+	return s.cache.remember(hash, t.number, key, value, stored), nil
 }
 
 // inMemory returns a key's value if the current call or the cache knows it.
@@ -77,7 +87,11 @@ func (t *Table) inMemory(hash uint32, key []byte) (value []byte, present, known 
 	if e == nil {
 		return nil, false, false
 	}
-	s.cache.index.slots[slot].hash |= usedBit
+	// If the first use of a key that was read ahead counted, those that come once would push out those that come often.
+	s.cache.index.setUsed(slot, !e.awaited())
+	if e.awaited() {
+		e[1] &^= awaitedBit
+	}
 	return f.view(), e.kind().present(), true
 }
 
