@@ -137,7 +137,11 @@ func (c *dayChecker) verdict() (missing int, fault error) {
 	return len(c.missing), c.fault
 }
 
-func flightsBacklog(ctx context.Context, t *trial) error {
+func flightsBacklog(ctx context.Context, t *trial) error { return t.flights(ctx, false) }
+
+func foldedFlights(ctx context.Context, t *trial) error { return t.flights(ctx, true) }
+
+func (t *trial) flights(ctx context.Context, foldFirst bool) error {
 	count := t.count(4_000_000)
 	flightsTopic, airportsTopic := fmt.Sprint("bench-flights-", count), fmt.Sprint("bench-airports-", airports)
 	err := errors.Join(
@@ -148,6 +152,9 @@ func flightsBacklog(ctx context.Context, t *trial) error {
 	}
 	checker := newDayChecker(generateFlights(count))
 	d := deployment{input: flightsTopic, inputFlag: "--flights", flags: []string{"--airports", airportsTopic, "--final"}}
+	if foldFirst {
+		d.flags = append(d.flags, "--fold-first")
+	}
 	return t.deploy(ctx, d, func(ctx context.Context, f *fleet) error {
 		closeWindows := func() error { return nil }
 		if t.side == report.Streams {
@@ -158,12 +165,12 @@ func flightsBacklog(ctx context.Context, t *trial) error {
 				return err
 			}
 		}
-		return f.timeFlights(ctx, count, checker, closeWindows)
+		return f.timeFlights(ctx, count, foldFirst, checker, closeWindows)
 	})
 }
 
 // timeFlights checks the outputs as they come, since they are few and the last of them ends the run.
-func (f *fleet) timeFlights(ctx context.Context, count int, checker *dayChecker, closeWindows func() error) error {
+func (f *fleet) timeFlights(ctx context.Context, count int, foldFirst bool, checker *dayChecker, closeWindows func() error) error {
 	reader, err := oracle.Follow(f.output, checker.observe, f.seeds())
 	if err != nil {
 		return err
@@ -176,6 +183,9 @@ func (f *fleet) timeFlights(ctx context.Context, count int, checker *dayChecker,
 		input, all, err := f.committed(ctx)
 		if input == count {
 			err = closeWindows()
+		}
+		if foldFirst {
+			return min(input, count-1), err
 		}
 		return min(all/2, count-1), err // a flight counts half in each stage
 	}})

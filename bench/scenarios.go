@@ -43,6 +43,7 @@ var scenarios = []scenario{
 	{name: "state", about: "10M payments over 10M accounts", job: ledgerJob, sides: onDisk, run: backlogOf(10_000_000, 10_000_000, partitions), heap: "2g", slow: true},
 	{name: "skewed", about: "the same, with accounts skewed by Zipf's law", job: ledgerJob, sides: onDisk, run: skewedBacklog, heap: "2g", slow: true},
 	{name: "flights", about: "4M flights, re-keyed and summed by day", job: flightsJob, sides: []string{report.Streams, report.Release, report.Lockstep}, run: flightsBacklog},
+	{name: "folded", about: "the same flights, summed before the re-key", job: flightsJob, sides: ours, run: foldedFlights},
 	{name: "foreign", about: "2M orders joined with 100,000 customers by a foreign key", job: salesJob, sides: both, run: foreignBacklog, heap: "1g"},
 	{name: "whale", about: "a customer with 1M orders changes country", job: salesJob, sides: ours, run: whale},
 	{name: "changes", about: "1.5M changes from PostgreSQL's log", job: "bench/capture", sides: []string{report.Debezium, report.Lockstep}, run: changeLog, heap: "256m"},

@@ -12,7 +12,7 @@ func (a *aggregate[K, V, A]) addToSession(ctx context.Context, tx *Tx, r Record[
 	if c.Time() < c.Horizon(a.horizon) {
 		return divert(ctx, tx, a.late, r, a.horizon)
 	}
-	key, ok := a.from.keyOf(tx, r, a.name)
+	key, ok := a.keyOf(tx, r)
 	if !ok {
 		return nil
 	}

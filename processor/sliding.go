@@ -11,7 +11,7 @@ func (a *aggregate[K, V, A]) addToSliding(ctx context.Context, tx *Tx, r Record[
 	if c.Time() < c.Horizon(a.horizon) {
 		return divert(ctx, tx, a.late, r, a.horizon)
 	}
-	if key, ok := a.from.keyOf(tx, r, a.name); ok {
+	if key, ok := a.keyOf(tx, r); ok {
 		a.sliding.Add(c, key, func(pane []byte) []byte { return a.folded(tx, key, pane, r) })
 	}
 	return nil

@@ -18,7 +18,7 @@ import (
 type Fold[K, V, A any] struct {
 	Codec codec.Codec[A]
 	Add   func(A, Record[K, V]) A
-	Merge func(earlier, later A) A // for sessions, sliding windows and corrections
+	Merge func(earlier, later A) A // for sessions, sliding windows, corrections and [AggregateBy]
 }
 
 // Window is the aggregate of one key's records from Start up to, and without, End.
@@ -35,12 +35,22 @@ type Window[A any] struct {
 // than the grace. It then counts in none and goes to the stream late. If nothing follows that stream, it is
 // dead-lettered. A tombstone has no value to fold, and counts in no window.
 func Aggregate[K, V, A any](s *Stream[K, V], name string, windows Windows, fold Fold[K, V, A]) (results *Stream[K, Window[A]], late *Stream[K, V]) {
-	job := s.in.job
-	job.Refuse(windows.check(name))
+	s.in.job.Refuse(windows.check(name))
 	if fold.Codec == nil || fold.Add == nil || windows.merges() && fold.Merge == nil {
-		job.Refuse(errors.New("the Fold of " + name + " needs Codec, Add and, for sessions, sliding windows and corrections, Merge"))
+		s.in.job.Refuse(errors.New("the Fold of " + name + " needs Codec, Add and, for sessions, sliding windows and corrections, Merge"))
 	}
+	a := newAggregate(s, name, "", windows, fold, s.keys)
+	a.open.ByHand = a.byHand()
+	return a.results, a.late
+}
+
+// newAggregate declares windows that store keys of the given codec. For part, see [graph.Builder.Table].
+func newAggregate[K, V, J, A any](s *Stream[K, V], name, part string, windows Windows, fold Fold[K, V, A], keys codec.Codec[J]) *aggregate[K, V, A] {
+	job := s.in.job
 	a := &aggregate[K, V, A]{Windows: windows, fold: fold, name: name, from: s, results: derive[Window[A]](s, "aggregate", name)}
+	a.keyOf = func(tx *Tx, r Record[K, V]) ([]byte, bool) { return s.keyOf(tx, r, name) }
+	a.add = func(sum A, _ bool, r Record[K, V]) A { return fold.Add(sum, r) }
+	a.give = a.pushWindow
 	a.late = derive[V](a.results, "late", "")
 	grace := windows.grace.Milliseconds()
 	a.horizon = job.Horizon(s.in.spec, graph.Horizon{Name: name, Trails: s.trails, Slack: grace})
@@ -53,9 +63,8 @@ func Aggregate[K, V, A any](s *Stream[K, V], name string, windows Windows, fold 
 	if windows.kind == slidingWindows {
 		add, closer = a.addToSliding, a.slider
 	}
-	a.open = operator.NewWindows(job, s.in.spec, name, windows.shape(), s.trails+grace, closer)
-	a.fold.Codec = recordTypes(job, &a.open.Types, name, s.keys, fold.Codec)
-	a.open.ByHand = a.byHand()
+	a.open = operator.NewWindows(job, s.in.spec, name, part, windows.shape(), s.trails+grace, closer)
+	a.fold.Codec = recordTypes(job, &a.open.Types, name, keys, fold.Codec)
 	a.open.Settings = fmt.Sprint("a grace of ", windows.grace)
 	switch {
 	case windows.kind == sessionWindows:
@@ -72,7 +81,7 @@ func Aggregate[K, V, A any](s *Stream[K, V], name string, windows Windows, fold 
 		}
 		return add(ctx, tx, r)
 	})
-	return a.results, a.late
+	return a
 }
 
 type aggregate[K, V, A any] struct {
@@ -84,6 +93,10 @@ type aggregate[K, V, A any] struct {
 	late    *Stream[K, V]
 	open    operator.Windows
 	horizon *graph.Horizon
+	keyOf   func(*Tx, Record[K, V]) ([]byte, bool)
+	add     func(sum A, open bool, r Record[K, V]) A // to a hopping or calendar window
+	// give passes on a window that time has brought forth.
+	give func(ctx context.Context, tx *Tx, rawKey []byte, start, last int64, stored []byte) error
 
 	spans   operator.Sessions
 	sliding *operator.Sliding
@@ -102,7 +115,7 @@ func (a *aggregate[K, V, A]) addToWindows(ctx context.Context, tx *Tx, r Record[
 		return divert(ctx, tx, a.late, r, a.closed.Horizon)
 	}
 	for hop := a.step(start, end); start <= c.Time(); start, end = start+hop, end+hop {
-		key, ok := a.from.keyOf(tx, r, a.name) // Each time, since the steps that follow reuse the buffer.
+		key, ok := a.keyOf(tx, r) // Each time, since the steps that follow reuse the buffer.
 		if !ok {
 			return nil
 		}
@@ -115,11 +128,11 @@ func (a *aggregate[K, V, A]) addToWindows(ctx context.Context, tx *Tx, r Record[
 		if open {
 			sum, _ = decodeValue(tx, a.fold.Codec, key, stored, a.name)
 		}
-		sum = a.fold.Add(sum, r)
+		sum = a.add(sum, open, r)
 		if value, ok := encodeValue(tx, nil, a.fold.Codec, sum, a.name); ok {
 			a.open.Put(c, key, end-1, value, open)
 		}
-		if err := a.updated(ctx, tx, r, start, end, sum); err != nil {
+		if err := a.updated(ctx, tx, r, start, end, sum); err != nil || a.ofParts {
 			return err
 		}
 	}
@@ -176,8 +189,7 @@ func (a *aggregate[K, V, A]) corrected(ctx context.Context, c *task.Call, rawKey
 	return a.give(ctx, &Tx{c}, rawKey, a.startOf(last), last, stored)
 }
 
-// give passes on a window that time has brought forth.
-func (a *aggregate[K, V, A]) give(ctx context.Context, tx *Tx, rawKey []byte, start, last int64, stored []byte) error {
+func (a *aggregate[K, V, A]) pushWindow(ctx context.Context, tx *Tx, rawKey []byte, start, last int64, stored []byte) error {
 	key, keyOK := decodeStored(tx, a.from.keys, rawKey, a.name)
 	sum, sumOK := decodeValue(tx, a.fold.Codec, rawKey, stored, a.name)
 	if !keyOK || !sumOK {

@@ -26,6 +26,8 @@ type Windows struct {
 	hop, gap, grace, corrections time.Duration
 	calendar                     operator.Calendar
 	updates                      bool
+	// ofParts says that each record is a part of the one window that ends with its time: see [AggregateBy].
+	ofParts bool
 }
 
 // Tumbling is windows of one size, back to back, counted from the Unix epoch: days are UTC days. For others, see [Days].
@@ -123,6 +125,9 @@ func (w Windows) shape() string {
 	}
 	if w.corrections > 0 {
 		shape += ", with corrections"
+	}
+	if w.ofParts {
+		shape += ", merged from parts"
 	}
 	return shape
 }

@@ -43,7 +43,25 @@ var (
 	airportsTopic = flag.String("airports", "airports", "the `topic` of airports, keyed by IATA code")
 	outputTopic   = flag.String("output", "daily-delays", "the `topic` for each state's days")
 	final         = flag.Bool("final", false, "the input is complete: close every window at its end")
+	foldFirst     = flag.Bool("fold-first", false, "send each task's sums to a state's task, and not every flight; choose before the first run")
 )
+
+func sumUp[K any]() processor.Fold[K, Departure, Day] {
+	return processor.Fold[K, Departure, Day]{
+		Codec: codec.JSON[Day](),
+		Add: func(day Day, r processor.Record[K, Departure]) Day {
+			day.Flights++
+			day.DelayMinutes += r.Value.Delay
+			if r.Value.Delay >= 15 {
+				day.Delayed++
+			}
+			return day
+		},
+		Merge: func(a, b Day) Day {
+			return Day{Flights: a.Flights + b.Flights, Delayed: a.Delayed + b.Delayed, DelayMinutes: a.DelayMinutes + b.DelayMinutes}
+		},
+	}
+}
 
 func flights() *processor.Job {
 	job := processor.NewJob("flights")
@@ -62,20 +80,14 @@ func flights() *processor.Job {
 		}
 		return Departure{State: airport.State, Delay: r.Value.Delay}, nil
 	})
-	byState := processor.Rekey(departures, "by-state", codec.String, codec.JSON[Departure](),
-		func(r processor.Record[[]byte, Departure]) string { return r.Value.State })
-
-	days, _ := processor.Aggregate(byState, "days", processor.Tumbling(24*time.Hour), processor.Fold[string, Departure, Day]{
-		Codec: codec.JSON[Day](),
-		Add: func(day Day, r processor.Record[string, Departure]) Day {
-			day.Flights++
-			day.DelayMinutes += r.Value.Delay
-			if r.Value.Delay >= 15 {
-				day.Delayed++
-			}
-			return day
-		},
-	})
+	var days *processor.Stream[string, processor.Window[Day]]
+	stateOf := func(r processor.Record[[]byte, Departure]) string { return r.Value.State }
+	if *foldFirst {
+		days, _ = processor.AggregateBy(departures, "state-days", codec.String, stateOf, processor.Tumbling(24*time.Hour), sumUp[[]byte]())
+	} else {
+		byState := processor.Rekey(departures, "by-state", codec.String, codec.JSON[Departure](), stateOf)
+		days, _ = processor.Aggregate(byState, "days", processor.Tumbling(24*time.Hour), sumUp[string]())
+	}
 	processor.Map(days, func(_ context.Context, _ *processor.Tx, r processor.Record[string, processor.Window[Day]]) (Day, error) {
 		day := r.Value.Value
 		day.State, day.Day = r.Key, r.Value.Start.Format(time.DateOnly)

@@ -85,7 +85,16 @@ func checkDays(t *testing.T, got []Day) {
 	}
 }
 
-func TestRealFlightsGiveTheBatchResult(t *testing.T) {
+func TestRealFlightsGiveTheBatchResult(t *testing.T) { runRealFlights(t) }
+
+func TestRealFlightsGiveTheSameIfTheyAreFoldedFirst(t *testing.T) {
+	*foldFirst = true
+	defer func() { *foldFirst = false }()
+	runRealFlights(t)
+}
+
+func runRealFlights(t *testing.T) {
+	t.Helper()
 	d := processortest.New(t, flights(), processortest.Options{Partitions: 4})
 	d.Pause()
 	airports := dataLines(t, "airports.jsonl")

@@ -111,7 +111,7 @@ func (b *Builder) ViewOutput(stage *Stage, topic string) {
 }
 
 // Table declares one of the tables of what the user named owner. Part is empty for its main table, which must be
-// declared first.
+// declared first in its stage.
 func (b *Builder) Table(stage *Stage, owner, part, shape string) *Table {
 	t := &Table{Stage: stage, Index: len(stage.Tables), Name: owner, Owner: fmt.Sprintf("%q", owner), Shape: shape}
 	if part == "" {

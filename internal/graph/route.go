@@ -13,12 +13,18 @@ const CounterShape = "counter"
 // timeSize is the length of the time with which a queue's keys begin.
 const timeSize = 8
 
+// TaskSize is the length of a task's number in a key, which is big-endian.
+const TaskSize = 4
+
 // Route says how to find the record key that an entry of a table belongs with, so that a rescale can move the entry.
 type Route struct {
 	// The user's key follows Skip bytes of the entry's key. It is the rest, unless it is Counted: its length then
 	// comes first, as an unsigned varint.
 	Skip    int
 	Counted bool
+	// ByTask means that the skipped bytes end with the number of the task that made the entry, in [TaskSize] bytes.
+	// No record needs such an entry, so it may go to any task, as long as no two with one key meet there.
+	ByTask bool
 
 	// The other fields are those of a step's main table, and hold for its parts too: see [Table.Main].
 

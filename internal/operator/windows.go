@@ -10,8 +10,8 @@ import (
 type Windows struct{ *graph.Queue }
 
 // NewWindows declares the queue. A window closes once the watermark is more than wait past its last millisecond.
-func NewWindows(job *graph.Builder, stage *graph.Stage, name, shape string, wait int64, closer task.NewFire) Windows {
-	return Windows{job.Queue(graph.Queue{Table: job.Table(stage, name, "", shape), Results: true, Delay: wait + 1, Code: closer})}
+func NewWindows(job *graph.Builder, stage *graph.Stage, name, part, shape string, wait int64, closer task.NewFire) Windows {
+	return Windows{job.Queue(graph.Queue{Table: job.Table(stage, name, part, shape), Results: true, Delay: wait + 1, Code: closer})}
 }
 
 // Get returns the aggregate of a key's window, if that is open.

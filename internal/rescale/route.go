@@ -1,6 +1,7 @@
 package rescale
 
 import (
+	"encoding/binary"
 	"fmt"
 	"slices"
 
@@ -16,6 +17,7 @@ type way int
 const (
 	inPlace  way = iota // the stage keeps its count
 	byKey               // each goes to the task of its record key
+	byTask              // each goes to the task whose number it bears, or to an heir of that
 	toHeirs             // each is copied to all tasks that may need it
 	counter             // each new task goes on above all of its sources
 	setAside            // by key, and with offsets that are now another partition's
@@ -38,6 +40,8 @@ func (s *stage) wayOf(table *graph.Table) way {
 		return dropped
 	case slices.ContainsFunc(s.Inputs, func(in *graph.Input) bool { return slices.Contains(in.SetAside, table) }):
 		return setAside
+	case table.Route.ByTask:
+		return byTask
 	case table.Main().Route.Unknown:
 		return toHeirs
 	}
@@ -70,6 +74,9 @@ func (r router) recordKey(entry []byte) ([]byte, error) {
 
 func (r router) ownerOf(t *oldTask, entry []byte) (int32, error) {
 	key, err := r.recordKey(entry)
+	if route := r.table.Route; route.ByTask && err == nil {
+		return int32(binary.BigEndian.Uint32(entry[route.Skip-graph.TaskSize:]) % uint32(r.stage.count)), nil
+	}
 	return r.stage.ownerOf(key, t.partition), err
 }
 

@@ -92,3 +92,34 @@ func TestStoredSlidingAndCorrectedWindowsGoOn(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestStoredPartsOfWindowsGoOn(t *testing.T) {
+	const fixture = "testdata/topics-v2-parts.jsonl"
+	build := func() *processor.Job {
+		job := processor.NewJob("stored")
+		fold := processor.Fold[string, string, string]{
+			Codec: codec.String, Add: func(a string, r note) string { return a + r.Value }, Merge: func(a, b string) string { return a + b },
+		}
+		days, _ := processor.AggregateBy(processor.From(job, notes), "days", codec.String, func(note) string { return "all" }, processor.Days(time.UTC), fold)
+		days.Handle(func(_ context.Context, tx *processor.Tx, r processor.Record[string, processor.Window[string]]) error {
+			shown.Emit(tx, "", r.Key+" "+r.Value.Value)
+			return nil
+		})
+		return job
+	}
+	send := func(d *Driver, value string, day int) {
+		SendMessage(d, notes, processor.Message[string, string]{Key: value, Value: value, Timestamp: time.Date(2029, 1, day, 0, 0, 0, 0, time.UTC)})
+	}
+	writer := New(t, build(), Options{Partitions: 1})
+	writer.PauseStage("days")
+	send(writer, "a", 1)
+	send(writer, "b", 2)
+	dump(writer, fixture)
+
+	d := load(t, build(), fixture)
+	send(d, "c", 2)
+	d.End()
+	if got, want := Values(d, shown), []string{"all a", "all bc"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

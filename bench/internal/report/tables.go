@@ -61,6 +61,10 @@ func speed() table {
 		less("Peak resident memory, same run", "skewed", "memory", "MB", 0),
 		more("Re-key and windowed aggregate, 4M flights", "flights", "rate", "/s", 4),
 		less("Processor time per record, same run", "flights", "cpu", "µs", 0),
+		{
+			label: "The same, where Lockstep folds before the re-key", unit: "/s",
+			base: figure{"flights", Streams, "rate"}, ours: figure{"folded", Lockstep, "rate"}, least: 4,
+		},
 	}}
 }
 

@@ -154,6 +154,10 @@ var deliberateBreaks = []deliberateBreak{
 	undo("a restore forgets how far a waiting record's sender was", "leastMark); «!sameTasks» {", "true").
 		by("internal/testing/randomjob", "TestSavedCasesEqualTheReference"),
 
+	// Folding before a re-key changes no answer.
+	undo("a part counts in every window that holds its time", "err != nil || «a.ofParts» {", "false"),
+	undo("the parts of two tasks share a key", "uint32(«tx.call.Partition()»))", "0"),
+
 	// Cost follows the work.
 	undo("a record misses its key's older sessions", "len(newest) > 0 && «own.First < newest[0].First»", "false"),
 	undo("a key's sessions stay in one list", "«len(spans) > maxNewest» && !c.Large()", "false").

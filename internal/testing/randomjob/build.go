@@ -72,6 +72,9 @@ func (b *builder) declare(s reference.Step) {
 		b.give(s.Name, b.from(s))
 	case s.Kind == reference.Global:
 		b.tables[s.Name] = processor.Global(b.job, topic(b.name, s.Name))
+	case s.FoldsFirst && mayFoldFirst(b.Case, s):
+		b.aggregateBy(s, b.Readers(s.Name)[0])
+	case b.flows[s.Name] != nil: // It was the window of that.
 	case s.Kind == reference.Rekey:
 		b.rekey(s)
 	case s.IsView():
@@ -160,6 +163,10 @@ func (b *builder) from(s reference.Step) *texts {
 func (b *builder) aloneWithoutState(from reference.Step) bool {
 	stateless := []reference.Kind{reference.Filter, reference.Branch, reference.Map, reference.FlatMap, reference.Async, reference.Merge}
 	return !slices.ContainsFunc(b.Steps, func(s reference.Step) bool {
+		if s.FoldsFirst {
+			before, _ := makerOf(b.Case, s.In[0])
+			s.Stage = before.Stage
+		}
 		return s.Stage == from.Stage && s.Name != from.Name && !slices.Contains(stateless, s.Kind)
 	})
 }
@@ -201,31 +208,6 @@ func (b *builder) distinct(s reference.Step, in *texts) {
 	if s.KeepLate {
 		b.give(s.Side(), passed.Late())
 	}
-}
-
-func (b *builder) aggregate(s reference.Step, in *texts) {
-	windows := processor.Tumbling(duration(s.Size))
-	switch s.Kind {
-	case reference.Hopping:
-		windows = processor.Hopping(duration(s.Size), duration(s.Hop))
-	case reference.Sessions:
-		windows = processor.Sessions(duration(s.Size))
-	case reference.Sliding:
-		windows = processor.Sliding(duration(s.Size))
-	case reference.Days:
-		windows = processor.Days(zone)
-	}
-	if s.EveryUpdate {
-		windows = windows.EveryUpdate()
-	}
-	results, late := processor.Aggregate(in, s.Name, windows.Grace(duration(s.Grace)).Corrections(duration(s.Correct)), processor.Fold[string, string, []string]{
-		Codec: codec.JSON[[]string](),
-		Add:   func(values []string, r record) []string { return slices.Concat(values, []string{text(r.Value)}) },
-		Merge: func(earlier, later []string) []string { return slices.Concat(earlier, later) },
-	})
-	show := func(w window) string { return s.Window(millisOf(w.Start), millisOf(w.End), w.Value) }
-	b.flows[s.Name] = &typed[window]{stream: results, codec: codec.JSON[window](), show: show}
-	b.give(s.Side(), late)
 }
 
 func (b *builder) lookup(s reference.Step, in *texts) {

@@ -39,6 +39,9 @@ func Generate(seed uint64) *reference.Case {
 		if !g.line && g.oneIn(6) {
 			g.joinHeld(g.streams[0])
 		}
+		if seed%8 == 7 {
+			g.foldable(g.streams[0])
+		}
 		for range 1 + g.IntN(7) {
 			g.grow()
 		}
@@ -48,6 +51,7 @@ func Generate(seed uint64) *reference.Case {
 		g.drawInput()
 		g.drawRelease()
 		if c := determine(&g.Case); c != nil {
+			foldFirst(c)
 			return c
 		}
 	}
@@ -174,19 +178,25 @@ func (g *generator) window(in stream) stream {
 		Kind: pick(g, reference.Tumbling, reference.Hopping, reference.Sessions, pick(g, reference.Sliding, reference.Sliding, reference.Days)),
 		Size: g.span(), Grace: g.grace(), EveryUpdate: g.oneIn(4), KeepLate: g.oneIn(2),
 	}
-	switch s.Kind {
-	case reference.Hopping:
-		s.Hop = pick[int64](g, 1, 2, 3, 5)
-		s.Size = s.Hop + g.Int64N(2*s.Hop+1)
-	case reference.Days:
-		s.Size = reference.Day
-	case reference.Sliding:
+	if s = g.sized(s); s.Kind == reference.Sliding {
 		s.EveryUpdate = false
 	}
 	if s.Kind != reference.Sessions && s.Kind != reference.Sliding && !s.EveryUpdate && g.oneIn(3) {
 		s.Correct = g.span()
 	}
 	return g.after(in, s)
+}
+
+// sized gives a window the size and hop that its kind needs.
+func (g *generator) sized(s reference.Step) reference.Step {
+	switch s.Kind {
+	case reference.Hopping:
+		s.Hop = pick[int64](g, 1, 2, 3, 5)
+		s.Size = s.Hop + g.Int64N(2*s.Hop+1)
+	case reference.Days:
+		s.Size = reference.Day
+	}
+	return s
 }
 
 func (g *generator) distinct(in stream) stream {

@@ -133,6 +133,7 @@ type Step struct {
 	SpanOnly    bool `json:"span_only,omitempty"`    // a window's result does not show its fold
 	KeepLate    bool `json:"keep_late,omitempty"`    // its late records are a stream, and not dead letters
 	Bare        bool `json:"bare,omitempty"`         // a re-key takes windows and pairs with no Map before it
+	FoldsFirst  bool `json:"folds_first,omitempty"`  // a re-key and its window are one AggregateBy, if they allow that
 	ByPattern   bool `json:"by_pattern,omitempty"`   // an input is read by a pattern, if its stage allows that
 	Plain       bool `json:"plain,omitempty"`        // its streams are written by To, and so without their times
 }
