@@ -1,40 +1,147 @@
 package processor_test
 
 import (
-	"fmt"
+	"time"
 
 	"github.com/lockstep-streams/lockstep/processor"
 	"github.com/lockstep-streams/lockstep/processor/codec"
+	"github.com/lockstep-streams/lockstep/processor/processortest"
 )
 
-// The three best paid of each department, which follow every raise, move and departure.
-func ExampleGroupBy() {
-	type employee struct {
-		Department string
-		Salary     int64
-	}
-	type earner struct {
-		Salary int64
-		Name   string
-	}
-	job := processor.NewJob("salaries")
-	employees := processor.ViewOf(job, "employees", processor.NewTopic("employees", codec.String, codec.JSON[employee]()))
+type staff struct {
+	Team   string
+	Salary int64
+}
 
-	departments := processor.GroupBy(employees, "departments", codec.String, func(_ string, e employee) string { return e.Department })
-	best := processor.Top(departments, 3, func(name string, e employee) earner { return earner{e.Salary, name} })
-	processor.Select(departments, codec.JSON[[]earner](), func(_ string, g processor.Group) []earner { return best.Of(g) }).
-		To(processor.NewTopic("best-paid", codec.String, codec.JSON[[]earner]()))
+var employees = processor.NewTopic("employees", codec.String, codec.JSON[staff]())
 
-	fmt.Print(job)
+func teamOf(_ string, e staff) string { return e.Team }
+
+func salary(e staff) int64 { return e.Salary }
+
+// hireAndPart brings two people into a team, and then the better paid leaves.
+func hireAndPart(d *processortest.Driver) {
+	processortest.Send(d, employees, "ann", staff{"tools", 70})
+	processortest.Send(d, employees, "bob", staff{"tools", 50})
+	forget(d, employees, "ann")
+}
+
+func ExampleViewOf() {
+	job := processor.NewJob("staff")
+	showChanges(processor.ViewOf(job, "employees", employees))
+
+	run(job, hireAndPart)
 	// Output:
-	// job salaries
-	//   stage employees
-	//     0: from employees
-	//     1: view employees <- 0
-	//     state: employees
-	//   stage departments
-	//     2: re-key departments <- 1
-	//     3: select departments <- 2
-	//     4: to best-paid <- 3
-	//     state: departments
+	// ann {tools 70}
+	// bob {tools 50}
+	// ann is gone
+}
+
+// A record that changes nothing is not passed on.
+func ExampleAsView() {
+	job := processor.NewJob("last-purchases")
+	showChanges(processor.AsView(processor.From(job, purchases), "last", codec.Int64))
+
+	run(job, func(d *processortest.Driver) {
+		buy(d, "ann", 250, 0)
+		buy(d, "ann", 250, 0)
+		buy(d, "ann", 300, 0)
+	})
+	// Output:
+	// ann 250
+	// ann 300
+}
+
+// Each purchase changes what its customer owes. One who owes nothing has no row.
+func ExampleApply() {
+	job := processor.NewJob("debts")
+	showChanges(processor.Apply(processor.From(job, purchases), "debts", codec.Int64, func(debt int64, _ bool, r purchase) (int64, bool, error) {
+		return debt + r.Value, debt+r.Value != 0, nil
+	}))
+
+	run(job, func(d *processortest.Driver) {
+		buy(d, "ann", 250, 0)
+		buy(d, "ann", 50, 0)
+		buy(d, "ann", -300, 0)
+	})
+	// Output:
+	// ann 250
+	// ann 300
+	// ann is gone
+}
+
+func ExampleView_Filter() {
+	job := processor.NewJob("staff")
+	showChanges(processor.ViewOf(job, "employees", employees).Filter("well-paid", func(_ string, e staff) bool { return e.Salary > 60 }))
+
+	run(job, hireAndPart)
+	// Output:
+	// ann {tools 70}
+	// ann is gone
+}
+
+func ExampleMapView() {
+	job := processor.NewJob("staff")
+	showChanges(processor.MapView(processor.ViewOf(job, "employees", employees), "teams", codec.String, teamOf))
+
+	run(job, hireAndPart)
+	// Output:
+	// ann tools
+	// bob tools
+	// ann is gone
+}
+
+// Ann came and went within the minute.
+func ExampleView_Coalesce() {
+	job := processor.NewJob("staff")
+	showChanges(processor.ViewOf(job, "employees", employees).Coalesce("calm", time.Minute))
+
+	run(job, hireAndPart)
+	// Output:
+	// bob {tools 50}
+}
+
+func ExampleView_Lookup() {
+	job := processor.NewJob("expenses")
+	byName := processor.ViewOf(job, "employees", employees).Lookup(job, "by-name", codec.String)
+	show(processor.Join(processor.From(job, purchases), byName, processor.Inner))
+
+	run(job, func(d *processortest.Driver) {
+		hireAndPart(d)
+		buy(d, "ann", 250, 0)
+		buy(d, "bob", 9000, 0)
+	})
+	// Output:
+	// bob {9000 {tools 50} true true}
+}
+
+func ExampleJoinViews() {
+	job := processor.NewJob("staff")
+	showChanges(processor.JoinViews(processor.ViewOf(job, "employees", employees), processor.ViewOf(job, "countries", countries), "places", processor.Inner,
+		codec.String, func(p processor.Pair[staff, string]) string { return p.Left.Team + " in " + p.Right }))
+
+	run(job, func(d *processortest.Driver) {
+		hireAndPart(d)
+		processortest.Send(d, countries, "bob", "DE")
+	})
+	// Output:
+	// bob tools in DE
+}
+
+// When a team moves, the row of each of its members follows.
+func ExampleJoinByForeignKey() {
+	job := processor.NewJob("staff")
+	rooms := processor.NewTopic("rooms", codec.String, codec.String) // of each team
+	showChanges(processor.JoinByForeignKey(processor.ViewOf(job, "employees", employees), processor.ViewOf(job, "rooms", rooms), "desks", processor.Inner,
+		func(_ string, e staff) *string { return &e.Team },
+		codec.String, func(p processor.Pair[staff, string]) string { return p.Right }))
+
+	run(job, func(d *processortest.Driver) {
+		hireAndPart(d)
+		processortest.Send(d, rooms, "tools", "attic")
+		processortest.Send(d, rooms, "tools", "cellar")
+	})
+	// Output:
+	// bob attic
+	// bob cellar
 }

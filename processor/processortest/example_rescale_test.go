@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/lockstep-streams/lockstep/internal/testing/exampletest"
 	"github.com/lockstep-streams/lockstep/processor"
 	"github.com/lockstep-streams/lockstep/processor/codec"
 	"github.com/lockstep-streams/lockstep/processor/processortest"
@@ -27,8 +28,8 @@ func counting() *processor.Job {
 }
 
 func ExampleDriver_Rescale() {
-	t := new(exampleTest)
-	defer t.end()
+	t := new(exampletest.T)
+	defer t.End()
 
 	d := processortest.New(t, counting(), processortest.Options{Partitions: 2})
 	processortest.Send(d, orders, "tea", "order 1")
@@ -40,8 +41,8 @@ func ExampleDriver_Rescale() {
 }
 
 func ExampleDriver_Restore() {
-	t := new(exampleTest)
-	defer t.end()
+	t := new(exampletest.T)
+	defer t.End()
 
 	d := processortest.New(t, counting(), processortest.Options{})
 	processortest.Send(d, orders, "tea", "order 1")

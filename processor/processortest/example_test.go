@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"testing"
 	"time"
 
+	"github.com/lockstep-streams/lockstep/internal/testing/exampletest"
 	"github.com/lockstep-streams/lockstep/processor"
 	"github.com/lockstep-streams/lockstep/processor/codec"
 	"github.com/lockstep-streams/lockstep/processor/processortest"
@@ -39,25 +39,9 @@ func billing() *processor.Job {
 	return job
 }
 
-// exampleTest stands in for the *testing.T of a test. It prints what would fail one.
-type exampleTest struct {
-	testing.TB
-	cleanups []func()
-}
-
-func (*exampleTest) Helper()                           {}
-func (*exampleTest) Errorf(format string, args ...any) { fmt.Printf(format+"\n", args...) }
-func (t *exampleTest) Cleanup(f func())                { t.cleanups = append(t.cleanups, f) }
-
-func (t *exampleTest) end() {
-	for _, cleanup := range t.cleanups {
-		cleanup()
-	}
-}
-
 func ExampleDriver_Redrive() {
-	t := new(exampleTest)
-	defer t.end()
+	t := new(exampletest.T)
+	defer t.End()
 
 	d := processortest.New(t, billing(), processortest.Options{})
 	processortest.Send(d, orders, "tea", "order 1")
@@ -71,8 +55,8 @@ func ExampleDriver_Redrive() {
 }
 
 func ExampleDriver_Reset() {
-	t := new(exampleTest)
-	defer t.end()
+	t := new(exampletest.T)
+	defer t.End()
 
 	d := processortest.New(t, billing(), processortest.Options{})
 	processortest.Send(d, prices, "tea", "3.00")
@@ -90,8 +74,8 @@ func ExampleDriver_Reset() {
 }
 
 func ExampleDriver_PauseStage() {
-	t := new(exampleTest)
-	defer t.end()
+	t := new(exampletest.T)
+	defer t.End()
 
 	job := processor.NewJob("by-id")
 	processor.Rekey(processor.From(job, orders), "ids", codec.String, codec.String, func(r sale) string { return r.Value }).To(billed)
@@ -108,8 +92,8 @@ func ExampleDriver_PauseStage() {
 }
 
 func ExampleCheckReplay() {
-	t := new(exampleTest)
-	defer t.end()
+	t := new(exampletest.T)
+	defer t.End()
 
 	// A table of latest values that changes is one of the things that make an answer depend on the run.
 	processortest.CheckReplay(t, billing, processortest.Options{}, func(d *processortest.Driver) {
@@ -124,8 +108,8 @@ func ExampleCheckReplay() {
 }
 
 func ExampleDriver_PauseCalls() {
-	t := new(exampleTest)
-	defer t.end()
+	t := new(exampletest.T)
+	defer t.End()
 	job := processor.NewJob("billing")
 	processor.MapAsync(processor.From(job, orders), "price", processor.Calls{}, func(_ context.Context, r sale) (string, error) {
 		return r.Value + " costs 3", nil
