@@ -1,61 +1,47 @@
-// Etl follows two PostgreSQL tables, joins them, and writes the history of the result as Parquet files.
-// It needs the topic sales, and the URLs DATABASE and LAKE in its environment.
-//
-//	CREATE TABLE customers (id bigint PRIMARY KEY, country text NOT NULL);
-//	CREATE TABLE orders (id bigint PRIMARY KEY, customer bigint, cents bigint NOT NULL);
-//
-// DuckDB gives the join as it is now:
-//
-//	SELECT id, country, cents FROM 'LAKE/**/*.parquet' QUALIFY version = max(version) OVER (PARTITION BY id) AND NOT deleted;
+// Etl cleans sign-ups, drops those made by tests, and routes the rest by region. It keeps no state.
 package main
 
 import (
-	"os"
+	"context"
+	"fmt"
+	"net/mail"
+	"slices"
+	"strings"
 
 	"github.com/lockstep-streams/lockstep/processor"
 	"github.com/lockstep-streams/lockstep/processor/codec"
-	"github.com/lockstep-streams/lockstep/sink/parquet"
-	"github.com/lockstep-streams/lockstep/source/postgres"
 )
 
-type customer struct{ Country string }
-
-type order struct {
-	Customer *string
-	Cents    int64
+// Signup is the input and the output.
+type Signup struct {
+	Email   string `json:"email"`
+	Country string `json:"country"`
 }
 
-type sale struct {
-	Country string
-	Cents   int64
-}
-
-type row struct { // of the lake: one for each change of a sale
-	ID      string
-	Version int64
-	Deleted bool
-	sale
-}
+type record = processor.Record[string, Signup]
 
 var (
-	customers = postgres.NewTable[string, customer]("customers", "shop.customers")
-	orders    = postgres.NewTable[string, order]("orders", "shop.orders")
-	sales     = processor.NewTopic("sales", codec.String, codec.JSON[sale]())
+	signups = processor.NewTopic("signups", codec.String, codec.JSON[Signup]())
+	nordic  = processor.NewTopic("signups-nordic", codec.String, codec.JSON[Signup]())
+	world   = processor.NewTopic("signups-world", codec.String, codec.JSON[Signup]())
 )
 
-func join() *processor.Job {
+func clean(_ context.Context, _ *processor.Tx, r record) (Signup, error) {
+	address, err := mail.ParseAddress(r.Value.Email)
+	if err != nil {
+		return Signup{}, processor.Reject(fmt.Errorf("email %q: %w", r.Value.Email, err))
+	}
+	return Signup{Email: strings.ToLower(address.Address), Country: strings.ToUpper(strings.TrimSpace(r.Value.Country))}, nil
+}
+
+func etl() *processor.Job {
 	job := processor.NewJob("etl")
-	processor.JoinByForeignKey(orders.View(job, "orders"), customers.View(job, "customers"), "sales", processor.Inner,
-		func(_ string, o order) *string { return o.Customer },
-		codec.JSON[sale](), func(p processor.Pair[order, customer]) sale { return sale{p.Right.Country, p.Left.Cents} },
-	).To(sales)
+	north, rest := processor.Map(processor.From(job, signups), clean).
+		Filter(func(r record) bool { return !r.Tombstone && !strings.HasSuffix(r.Value.Email, ".test") }).
+		Branch(func(r record) bool { return slices.Contains([]string{"DK", "FI", "IS", "NO", "SE"}, r.Value.Country) })
+	north.To(nordic)
+	rest.To(world)
 	return job
 }
 
-func main() {
-	processor.Main(join,
-		postgres.Source(postgres.Options{URL: os.Getenv("DATABASE")}, customers, orders),
-		parquet.Sink(parquet.Options[row]{URL: os.Getenv("LAKE"), ByDate: true}, sales, func(r processor.Record[string, sale]) ([]row, error) {
-			return []row{{r.Key, r.Offset, r.Tombstone, r.Value}}, nil
-		}))
-}
+func main() { processor.Main(etl) }

@@ -1,46 +1,27 @@
 package main
 
 import (
-	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
-	"github.com/lockstep-streams/lockstep/internal/testing/kafkatest"
-	"github.com/lockstep-streams/lockstep/internal/testing/laketest"
-	"github.com/lockstep-streams/lockstep/internal/testing/pgtest"
+	"github.com/lockstep-streams/lockstep/processor/processortest"
 )
 
-func TestTheLakeHasTheJoinThatPostgresComputes(t *testing.T) {
-	db, duck := pgtest.Start(t).Database(t), laketest.StartDuckDB(t, nil)
-	t.Setenv("LOCKSTEP_TEST_BROKERS", "") // The names of the topics are fixed, so it needs a broker of its own.
-	cluster, program := kafkatest.Start(t), kafkatest.BuildAsReleased(t, ".")
-	cluster.CreateTopic("sales", 2)
-	lake := "file://" + t.TempDir()
-	t.Setenv("DATABASE", db.URL)
-	t.Setenv("LAKE", lake)
+func TestCleansFiltersAndRoutes(t *testing.T) {
+	d := processortest.New(t, etl(), processortest.Options{})
+	processortest.Send(d, signups, "1", Signup{" <One@Example.com> ", " se"})
+	processortest.Send(d, signups, "2", Signup{"two@example.com", "BR"})
+	processortest.Send(d, signups, "3", Signup{"probe@ci.test", "NO"})
+	processortest.Send(d, signups, "4", Signup{"no address", "NO"})
 
-	var earlier []string
-	for _, changes := range []string{
-		`CREATE TABLE customers (id bigint PRIMARY KEY, country text NOT NULL);
-		CREATE TABLE orders (id bigint PRIMARY KEY, customer bigint, cents bigint NOT NULL);
-		INSERT INTO customers SELECT n, 'C' || n % 3 FROM generate_series(1, 8) n;
-		INSERT INTO orders SELECT n, nullif(n % 10, 0), n * 100 FROM generate_series(1, 200) n`,
-
-		`UPDATE customers SET country = 'AT' WHERE id = 1; DELETE FROM customers WHERE id = 2; UPDATE customers SET id = 9 WHERE id = 3;
-		UPDATE orders SET customer = 4 WHERE id % 7 = 0; UPDATE orders SET id = -id WHERE id % 11 = 0; DELETE FROM orders WHERE id % 13 = 0`,
-	} {
-		if _, err := db.Connect().Exec(t.Context(), changes); err != nil {
-			t.Fatal(err)
-		}
-		if code := cluster.Worker(program, "--until-end").Wait(); code != 0 {
-			t.Fatalf("etl exited with %d", code)
-		}
-		want := db.Query(`SELECT concat_ws('|', o.id, country, cents) FROM orders o JOIN customers c ON c.id = customer ORDER BY o.id`)
-		got, err := duck.Query(fmt.Sprintf(`SELECT id, country, cents FROM %s QUALIFY version = max(version) OVER (PARTITION BY id) AND NOT deleted ORDER BY id::int`,
-			laketest.Glob(lake, "**/*.parquet")))
-		if err != nil || !slices.Equal(got, want) || slices.Equal(got, earlier) {
-			t.Fatalf("the lake has\n%q, and PostgreSQL\n%q: %v", got, want, err)
-		}
-		earlier = got
+	if got, want := processortest.Values(d, nordic), []Signup{{"one@example.com", "SE"}}; !slices.Equal(got, want) {
+		t.Errorf("nordic got %v, want %v", got, want)
+	}
+	if got, want := processortest.Values(d, world), []Signup{{"two@example.com", "BR"}}; !slices.Equal(got, want) {
+		t.Errorf("world got %v, want %v", got, want)
+	}
+	if dead := d.DeadLetters(); len(dead) != 1 || string(dead[0].Key) != "4" || !strings.Contains(dead[0].Error, "no address") {
+		t.Errorf("dead letters: %q", dead)
 	}
 }
