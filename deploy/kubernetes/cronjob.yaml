@@ -15,7 +15,8 @@ spec:
           restartPolicy: OnFailure
           terminationGracePeriodSeconds: 45
           automountServiceAccountToken: false
-          securityContext: {runAsNonRoot: true, fsGroup: 65532}
+          enableServiceLinks: false
+          securityContext: {runAsNonRoot: true, fsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
           containers:
             - name: job
               image: ledger:1
@@ -24,5 +25,6 @@ spec:
               resources:
                 requests: {cpu: "1", memory: 768Mi}
                 limits: {memory: 768Mi}
+              securityContext: {readOnlyRootFilesystem: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
               volumeMounts: [{name: state, mountPath: /state}]
           volumes: [{name: state, emptyDir: {}}]
