@@ -50,8 +50,8 @@ func TestCodeInTheReadmeAndTheTutorialCompiles(t *testing.T) {
 				write(t, code, dir, folder, "main_test.go")
 			case strings.HasPrefix(code, "package "):
 				write(t, code, dir, folder, "main.go")
-			case !strings.Contains(squeezed(read(t, root, "examples/flights/main.go")+read(t, root, "examples/etl/main.go")), squeezed(code)):
-				t.Errorf("%s shows code that is in neither examples/flights nor examples/etl:\n%s", page, code)
+			case !strings.Contains(squeezed(read(t, root, "examples/flights/main.go")+read(t, root, "examples/lake/main.go")), squeezed(code)):
+				t.Errorf("%s shows code that is in neither examples/flights nor examples/lake:\n%s", page, code)
 			}
 		}
 	}
@@ -62,10 +62,12 @@ func TestCodeInTheReadmeAndTheTutorialCompiles(t *testing.T) {
 	}
 }
 
-func TestThePageOnViewsShowsTheExample(t *testing.T) {
-	shown := goBlock.FindStringSubmatch(read(t, root, "docs/views.md"))[1]
-	if !strings.Contains(squeezed(read(t, root, "examples/revenue/main.go")), squeezed(shown)) {
-		t.Errorf("examples/revenue lacks:\n%s", shown)
+func TestPagesShowTheirExamples(t *testing.T) {
+	for page, example := range map[string]string{"views": "revenue", "concepts": "wordcount"} {
+		shown := goBlock.FindStringSubmatch(read(t, root, "docs", page+".md"))[1]
+		if !strings.Contains(squeezed(read(t, root, "examples", example, "main.go")), squeezed(shown)) {
+			t.Errorf("examples/%s lacks:\n%s", example, shown)
+		}
 	}
 }
 
