@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"text/tabwriter"
 	"time"
@@ -99,14 +100,18 @@ func reset(ctx context.Context, job *repair.Job, request repair.Request, execute
 }
 
 func printResetPlan(out io.Writer, plan repair.Plan) {
-	if len(plan.Moves) > 0 {
+	moves := slices.DeleteFunc(slices.Clone(plan.Moves), func(m repair.Move) bool { return effectOf(m) == "" })
+	if len(moves) > 0 {
 		table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 		groupsRow(table, "INPUT", "PARTITION", "FROM", "TO", "EFFECT")
-		for _, m := range plan.Moves {
+		for _, m := range moves {
 			groupsRow(table, m.Topic, fmt.Sprint(m.Partition), offsetText(m.From), offsetText(m.To), effectOf(m))
 		}
 		table.Flush()
 		fmt.Fprintln(out)
+	}
+	if staying := len(plan.Moves) - len(moves); staying > 0 {
+		fmt.Fprintf(out, "Partitions whose offsets stay: %d.\n", staying)
 	}
 	for _, d := range plan.Dropped {
 		if d.Partitions > 0 {
@@ -127,6 +132,7 @@ func offsetText(offset int64) string {
 	return strconv.FormatInt(offset, 10)
 }
 
+// effectOf is empty for a partition that stays where it is.
 func effectOf(m repair.Move) string {
 	switch {
 	case m.Recreated:
@@ -140,5 +146,5 @@ func effectOf(m repair.Move) string {
 	case m.Group != m.To && m.Group != repair.Unknown:
 		return fmt.Sprintf("puts the group's offset back from %d", m.Group)
 	}
-	return "stays"
+	return ""
 }

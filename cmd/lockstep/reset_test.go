@@ -35,7 +35,7 @@ func TestResetMovesInputsAndKeepsState(t *testing.T) {
 	p.expect("b:5")
 
 	p.feed(p.input, 0, "skipped")
-	p.reset("--to", "end").printed(t, "skips 1", "never processed")
+	p.reset("--to", "end").printed(t, "skips 1", "never processed", "offsets stay: 1")
 	p.reset("--to", "1=0").succeeded(t)
 	p.feed(p.input, 0, "c")
 	p.stateDir = t.TempDir() // The changelog alone must agree.

@@ -47,7 +47,16 @@ func startOver(job string) string {
 // Lost is the finding for a changelog, or a partition of one. How says what happened to it.
 func Lost(job, changelog, how string) *Finding {
 	cause := fmt.Sprintf("changelog %s %s, so the job's state is incomplete", changelog, how)
-	return &Finding{StateLost, cause, "restore the topic, or a savepoint with --restore, or, " + startOver(job)}
+	return &Finding{StateLost, cause, "go back to a savepoint with --restore, or, " + startOver(job)}
+}
+
+// Missing is the finding for a stage that has no changelog, although the job has read one of its inputs.
+// Either the changelog was deleted, or there never was one, since another stage read that input.
+func Missing(job, stage, changelog, input string) *Finding {
+	cause := fmt.Sprintf("changelog %s is missing, although the job has read %s", changelog, input)
+	remedy := fmt.Sprintf("if stage %s is new or renamed, read that topic in the stage that did before; if the changelog was deleted, go back to a savepoint with --restore; or, %s",
+		stage, startOver(job))
+	return &Finding{StateLost, cause, remedy}
 }
 
 // Replaced is the finding for an input topic that is no longer the one that the job read.

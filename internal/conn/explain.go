@@ -6,6 +6,7 @@ import (
 	"net"
 	"regexp"
 	"strings"
+	"syscall"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -96,6 +97,9 @@ func tlsCause(err error) string {
 }
 
 func networkCause(err error) string {
+	if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+		return "out of file descriptors (raise the limit, as with ulimit -n or LimitNOFILE)"
+	}
 	if _, ok := errors.AsType[*kgo.ErrFirstReadEOF](err); ok {
 		return "the broker hung up (check that --tls and --sasl-mechanism match its port)"
 	}

@@ -27,7 +27,7 @@ func (a *API) serveQuery(w http.ResponseWriter, r *http.Request) {
 	defer cancel()
 	req, err := a.admit(w, r)
 	if err == nil {
-		err = a.Answer(ctx, req, func(page queryapi.Page) { writeJSON(w, page) })
+		err = a.Answer(ctx, req, func(page queryapi.Page) { writePage(w, page) })
 	}
 	outcome := observe.QueryAnswered
 	switch refusal, ok := errors.AsType[*queryapi.Error](err); {
@@ -76,4 +76,11 @@ func (a *API) admit(w http.ResponseWriter, r *http.Request) (req queryapi.Reques
 		return req, queryapi.Refuse(http.StatusBadRequest, "a query is a JSON object of at most %d bytes: %v", queryapi.MaxRequestBytes, err)
 	}
 	return req, nil
+}
+
+func writePage(w http.ResponseWriter, page queryapi.Page) {
+	if page.Entries == nil {
+		page.Entries = []queryapi.Entry{} // In JSON that is [], and not null.
+	}
+	writeJSON(w, page)
 }

@@ -111,7 +111,7 @@ func (j Job) Lay(found topics.Listing, committed map[string]bool) (*Layout, erro
 		}
 		for _, in := range s.Inputs {
 			if committed[in.Name] && s.Changelog.Name == "" {
-				return nil, changelog.Lost(j.Name, j.Naming().Changelog(stage.Name), "is missing").Refusal()
+				return nil, changelog.Missing(j.Name, stage.Name, j.Naming().Changelog(stage.Name), in.Name).Refusal()
 			}
 			delete(committed, in.Name)
 			inputBytes = max(inputBytes, in.MaxBytes())

@@ -58,5 +58,5 @@ func (p *planner) source(topic string, partition int32) changelog.Source {
 }
 
 func (p *planner) stateLost(cause error) error {
-	return fmt.Errorf("%w; the job's state cannot be kept: restore the topic, or reset with --drop-state", cause)
+	return fmt.Errorf("%w; the job's state cannot be kept: go back to a savepoint with --restore, or reset with --drop-state", cause)
 }
