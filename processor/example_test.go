@@ -10,6 +10,7 @@ import (
 
 	"github.com/lockstep-streams/lockstep/processor"
 	"github.com/lockstep-streams/lockstep/processor/codec"
+	"github.com/lockstep-streams/lockstep/processor/processortest"
 )
 
 var (
@@ -83,4 +84,28 @@ func ExampleNewTimer() {
 	})
 	fmt.Println(job.Validate())
 	// Output: <nil>
+}
+
+// Each task's part of the table holds the purchases of its customers, in the order of their times.
+func ExampleTable_Leading() {
+	type entry struct {
+		Customer string
+		Millis   int64
+	}
+	job := processor.NewJob("history")
+	history := processor.NewTable(job, "history", codec.Tuple[entry](), codec.Int64)
+	processor.From(job, purchases).Handle(func(_ context.Context, tx *processor.Tx, r purchase) error {
+		for _, cents := range history.Leading(tx, entry{Customer: r.Key}, 1) {
+			fmt.Println(r.Key, "has paid", cents, "before")
+		}
+		history.Put(tx, entry{r.Key, r.Timestamp.UnixMilli()}, r.Value)
+		return nil
+	})
+
+	run(job, func(d *processortest.Driver) {
+		buy(d, "ann", 250, 0)
+		buy(d, "anna", 9000, 0)
+		buy(d, "ann", 100, time.Hour)
+	})
+	// Output: ann has paid 250 before
 }

@@ -1,6 +1,8 @@
 package processor_test
 
 import (
+	"context"
+	"fmt"
 	"time"
 
 	"github.com/lockstep-streams/lockstep/processor"
@@ -144,4 +146,21 @@ func ExampleJoinByForeignKey() {
 	// Output:
 	// bob attic
 	// bob cellar
+}
+
+func ExampleView_Changes() {
+	job := processor.NewJob("raises")
+	changes := processor.ViewOf(job, "employees", employees).Changes()
+	changes.Handle(func(_ context.Context, _ *processor.Tx, r processor.Record[string, processor.Change[staff]]) error {
+		if c := r.Value; c.HasOld && c.HasNew {
+			fmt.Println(r.Key, "gets", c.New.Salary-c.Old.Salary, "more")
+		}
+		return nil
+	})
+
+	run(job, func(d *processortest.Driver) {
+		hireAndPart(d)
+		processortest.Send(d, employees, "bob", staff{"tools", 55})
+	})
+	// Output: bob gets 5 more
 }
