@@ -6,11 +6,12 @@ import (
 
 	"github.com/lockstep-streams/lockstep/coordinator"
 	"github.com/lockstep-streams/lockstep/internal/fetch"
+	"github.com/lockstep-streams/lockstep/internal/graph"
 	"github.com/lockstep-streams/lockstep/internal/status"
 )
 
 func watching(worker *Snapshot) *Monitor {
-	return NewMonitor(Config{StuckAfter: 2 * status.SampleEvery, Look: func() *Snapshot { return worker }})
+	return NewMonitor(Config{Plan: new(graph.Plan), StuckAfter: 2 * status.SampleEvery, Look: func() *Snapshot { return worker }})
 }
 
 // ownerOfOne returns a worker whose one task is at offset 10 of 25.
