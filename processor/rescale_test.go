@@ -273,3 +273,34 @@ func TestASavepointIsRefusedByABuildThatWouldMisreadIt(t *testing.T) {
 	d.Restore(savepoint)
 	expectRounds(t, d, "[1]", "[1]", "[2]")
 }
+
+func TestTimersFireWithinTheBacklogOfARescale(t *testing.T) {
+	for seed := range uint64(4) {
+		d := start(t, processortest.Options{Partitions: 3, Seed: seed}, func(job *processor.Job) {
+			quiet := processor.NewTimer(job, "quiet", codec.String, processor.EventClock, func(_ context.Context, tx *processor.Tx, key string, _ time.Time) error {
+				results.Emit(tx, key, "quiet")
+				return nil
+			})
+			hourOf := func(r text) (time.Time, error) {
+				hour, err := strconv.Atoi(r.Value)
+				return dawn.Add(time.Duration(hour) * time.Hour), err
+			}
+			processor.From(job, commands).EventTime(hourOf).Handle(func(_ context.Context, tx *processor.Tx, r text) error {
+				results.Emit(tx, r.Key, r.Value)
+				quiet.Set(tx, r.Key, r.Timestamp.Add(90*time.Minute))
+				return nil
+			})
+		})
+		sendRound(d, "0")
+		d.Pause()
+		sendRound(d, "2")
+		sendRound(d, "3")
+		d.Advance(time.Second)
+		d.AddPartitions(commands.Name(), 5)
+		sendRound(d, "5")
+		sendRound(d, "7")
+		d.Rescale()
+		d.Resume()
+		expectRounds(t, d, "0", "quiet", "2", "3", "quiet", "5", "quiet", "7")
+	}
+}

@@ -1,9 +1,12 @@
 package rescale
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"hash/crc32"
+
+	"github.com/twmb/franz-go/pkg/kbin"
 
 	"github.com/lockstep-streams/lockstep/internal/cut"
 	"github.com/lockstep-streams/lockstep/internal/fetch"
@@ -16,6 +19,10 @@ import (
 // What is unread in one of the user's topics was hashed under the old count, or the new, or both. All of it goes
 // through the input's handover topic, in order of timestamp. Timestamps may go back, so a record is sorted by the
 // latest that its key has had in its partition. That keeps the order in which Kafka has a key's records.
+//
+// Where time matters, that settles only each key's own order. The records are then sorted again, by their marks, so
+// that event time can move while they are handled. A record gets at least the mark of its key's previous one, as it
+// would have had if they shared a partition.
 
 // keySlots is how many keys' latest timestamps are told apart. Keys that share a slot only hold each other back.
 const keySlots = 1 << 16
@@ -29,8 +36,12 @@ const (
 	byNewCount
 )
 
-// sortedTable is keyed by new task, timestamp, rank, partition and offset.
+// sortedTable is keyed by the new task, then a group, and then timestamp, rank, partition and offset. Where time matters
+// the group is first the record's key, and in the second sort its mark. Otherwise it is empty.
 const sortedTable = "sorted"
+
+// The lengths of what comes before the group, and after it.
+const taskSize, orderSize = 4, task.TimeSize + 1 + 4 + 8
 
 // handedOver is how far one partition has been handed over.
 type handedOver struct {
@@ -82,6 +93,11 @@ func (s *stage) handOver(ctx context.Context, in *graph.Input) error {
 	}
 	s.handedOver[in] = done
 	s.warnOfSkew(in)
+	if in.KeepsTime() {
+		if err := x.sortByMark(); err != nil {
+			return err
+		}
+	}
 	return x.sendAll()
 }
 
@@ -135,11 +151,48 @@ func (x *sorter) add(r *fetch.Record, h task.HandedOver, order rank, partition i
 	latest := &x.latest[crc32.ChecksumIEEE(r.Key)%keySlots]
 	*latest = max(*latest, h.Timestamp)
 	key := binary.BigEndian.AppendUint32(x.key[:0], uint32(x.ownerOf(r.Key, partition)))
+	if x.input.KeepsTime() {
+		key = kbin.AppendVarintBytes(key, r.Key)
+	}
 	key = append(task.AppendTime(key, *latest), byte(order))
 	key = binary.BigEndian.AppendUint32(key, uint32(partition))
 	x.key = binary.BigEndian.AppendUint64(key, uint64(r.Offset))
 	x.value = cut.AppendRecord(x.value[:0], &fetch.Record{Key: r.Key, Value: h.Append(nil), RawHeaders: r.RawHeaders})
 	return x.spool.Add(x.key, x.value)
+}
+
+// sortByMark replaces the spool, which holds each key's records together.
+func (x *sorter) sortByMark() error {
+	byKey := x.spool
+	if err := byKey.Flush(); err != nil {
+		return err
+	}
+	x.spool = x.move.config.Space.Table(sortedTable)
+	var lastGroup []byte
+	var lastMark int64
+	err := byKey.Each(sortedTable, func(key, encoded []byte) error {
+		r, err := cut.ParseRecord(encoded)
+		if err != nil {
+			return err
+		}
+		h, err := task.ParseHandedOver(r.Value)
+		if err != nil {
+			return err
+		}
+		group, order := key[:len(key)-orderSize], key[len(key)-orderSize:]
+		if r.Key != nil && bytes.Equal(group, lastGroup) {
+			h.Mark = max(h.Mark, lastMark)
+		}
+		lastGroup, lastMark, h.InOrder = group, h.Mark, true
+		r.Value = h.Append(nil)
+		x.key = append(task.AppendTime(append(x.key[:0], key[:taskSize]...), h.Mark), order...)
+		x.value = cut.AppendRecord(x.value[:0], &r)
+		return x.spool.Add(x.key, x.value)
+	})
+	if err != nil {
+		return err
+	}
+	return byKey.Drop()
 }
 
 func (x *sorter) sendAll() error {

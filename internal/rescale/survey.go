@@ -48,7 +48,8 @@ func (s *stage) survey(ctx context.Context) error {
 		return nil
 	}
 	if s.Timed && s.HasHandlers && slices.ContainsFunc(s.Inputs, s.handsOver) {
-		s.move.warn("in stage %s event time stands still while records are handed over, so a key's record may come before a timer that it has made due", s.Name)
+		s.move.warn("for ten minutes, event time in stage %s follows the slowest partition, in case a producer goes by the old count: "+
+			"an event timer may fire late, or not at all if its key's next record sets it again first", s.Name)
 	}
 	if err := s.findRefills(); err != nil {
 		return err

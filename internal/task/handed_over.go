@@ -11,9 +11,14 @@ import (
 	"github.com/lockstep-streams/lockstep/state"
 )
 
-// handedOverVersion is the first byte of each value in a handover topic. The second is 1, or 0 for a tombstone. Then
+// handedOverVersion is the first byte of each value in a handover topic. The second holds the flags below. Then
 // come the numbers of [HandedOver] as varints, and the value. The key and the headers are the record's own.
 const handedOverVersion = 1
+
+const (
+	flagHasValue = 1 << iota
+	flagInOrder
+)
 
 // HandedOver is a record in a handover topic, without its key and headers.
 type HandedOver struct {
@@ -21,11 +26,20 @@ type HandedOver struct {
 	Partition               int32
 	Offset, Timestamp, Mark int64
 	Value                   []byte // nil is null
+	// InOrder says that a rescale has sorted it: none of the records that it handed over after this one has an earlier mark.
+	InOrder bool
 }
 
 // Append encodes it.
 func (h HandedOver) Append(dst []byte) []byte {
-	dst = kbin.AppendVarint(kbin.AppendBool(append(dst, handedOverVersion), h.Value != nil), h.Partition)
+	var flags byte
+	if h.Value != nil {
+		flags |= flagHasValue
+	}
+	if h.InOrder {
+		flags |= flagInOrder
+	}
+	dst = kbin.AppendVarint(append(dst, handedOverVersion, flags), h.Partition)
 	for _, n := range [...]int64{h.Offset, h.Timestamp, h.Mark} {
 		dst = kbin.AppendVarlong(dst, n)
 	}
@@ -37,12 +51,12 @@ var errHandedOver = failure.Refuse("%w: not a handed-over record of version %d",
 // ParseHandedOver undoes [HandedOver.Append]. The value is part of raw.
 func ParseHandedOver(raw []byte) (HandedOver, error) {
 	r := kbin.Reader{Src: raw}
-	version, hasValue := r.Int8(), r.Bool()
-	h := HandedOver{Partition: r.Varint(), Offset: r.Varlong(), Timestamp: r.Varlong(), Mark: r.Varlong()}
+	version, flags := r.Int8(), r.Int8()
+	h := HandedOver{Partition: r.Varint(), Offset: r.Varlong(), Timestamp: r.Varlong(), Mark: r.Varlong(), InOrder: flags&flagInOrder != 0}
 	if !r.Ok() || version != handedOverVersion || h.Partition < 0 || h.Offset < 0 {
 		return HandedOver{}, errHandedOver
 	}
-	if hasValue {
+	if flags&flagHasValue != 0 {
 		h.Value = raw[len(raw)-len(r.Src):]
 	}
 	return h, nil
@@ -53,6 +67,7 @@ func (in *input) unwrapHandedOver() error {
 	h, err := ParseHandedOver(in.record.Value)
 	m := &in.message
 	m.Partition, m.Offset, m.Time, m.Value, in.stamp.Watermark = h.Partition, h.Offset, h.Timestamp, h.Value, h.Mark
+	in.inOrder = h.InOrder
 	return err
 }
 

@@ -16,6 +16,10 @@ func TestAStoredHandedOverRecordIsRead(t *testing.T) {
 	if got, err := ParseHandedOver([]byte(storedHandedOver)); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v (%v), want %+v", got, err, want)
 	}
+	want.InOrder = true
+	if got, err := ParseHandedOver([]byte("\x01\x03" + storedHandedOver[2:])); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v (%v), want %+v", got, err, want)
+	}
 	if _, err := ParseHandedOver([]byte("\x02" + storedHandedOver[1:])); !errors.Is(err, state.ErrFormat) {
 		t.Errorf("a later version gave %v", err)
 	}

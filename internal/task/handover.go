@@ -226,6 +226,16 @@ func (h *handover) believe() {
 	t.findWatermark()
 }
 
+// followHead moves time to the mark of a record that the rescale has sorted, so that the timers which it makes due fire
+// before it. Strays that are found later are never behind the mark from which the input's own records go on.
+func (h *handover) followHead() {
+	if mark := min(h.in.stamp.Watermark, h.in.watermark); h.in.inOrder && mark > h.mark {
+		h.mark = mark
+		h.task.noteMoved(h.in, h.in.seenAt)
+		h.task.findWatermark()
+	}
+}
+
 // ask asks for whatever would tell the task more.
 func (h *handover) ask() {
 	latest := h.task.env.Upstream.Report(h.in.Input)

@@ -87,6 +87,7 @@ type decoded struct {
 	source   *graph.Input // where it was first read: its own input, unless it was redriven
 	invalid  error
 	stray    bool // it is another task's, and has been handed over
+	inOrder  bool // see [HandedOver.InOrder]
 }
 
 // End is where an input stops, under --until-end.
@@ -170,7 +171,7 @@ func (t *Task) load(in *input) error {
 		}
 	}
 	in.source, in.stray = source, in.handover != nil && in.handover.isStray(r)
-	if isHandedOver(r) {
+	if in.inOrder = false; isHandedOver(r) {
 		if err := in.unwrapHandedOver(); err != nil {
 			return err
 		}
@@ -202,8 +203,7 @@ func (t *Task) load(in *input) error {
 	if err == nil {
 		in.stamp.Time = at
 	} else if m.Mended && failure.KindOf(err) == failure.BadRecord {
-		// A slip in a repair must not stop the job, for which there would be no remedy but to skip the record.
-		err = failure.Mark(failure.Rejected, fmt.Errorf("its mended value: %w", err))
+		err = fmt.Errorf("its mended value: %w", err)
 	}
 	return err
 }
@@ -325,6 +325,10 @@ func (t *Task) failHead(ctx context.Context, in *input, cause error) (setAside b
 	cause = calls.UnlessExhausted(cause, in.failures, 0)
 	if in.Input != nil && in.FromView {
 		cause = neverSetAside(cause)
+	}
+	if in.Input == nil && failure.KindOf(cause) == failure.BadRecord {
+		// It was set aside once. A repair that did not work must not stop the job.
+		cause = failure.Mark(failure.Rejected, cause)
 	}
 	place := fmt.Sprintf("record at offset %d of %s[%d]", in.record.Offset, in.at.Topic, t.env.Partition)
 	if m := &in.message; isHandedOver(in.record) {

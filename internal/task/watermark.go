@@ -99,7 +99,9 @@ func (t *Task) advance() {
 		case !in.keepsTime:
 		case in.atEnd():
 			t.advanceToEnd(in)
-		case !in.loaded || isHandedOver(in.record) || !t.tablesAllow(in, in.seenAt):
+		case !in.loaded || !t.tablesAllow(in, in.seenAt):
+		case isHandedOver(in.record):
+			in.handover.followHead()
 		case in.Rekey:
 			t.hearSender(in)
 		case in.stamp.Time != Never:

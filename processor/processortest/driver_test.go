@@ -2,6 +2,7 @@ package processortest_test
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"testing"
 
@@ -36,5 +37,20 @@ func TestASeedExposesStateKeptOutsideTables(t *testing.T) {
 	}
 	if first := count(1, false); slices.Equal(first, want) || !slices.Equal(first, count(1, false)) {
 		t.Error("a count that is kept in a variable should go wrong, and the same way each time")
+	}
+}
+
+func TestARedrivenRecordThatIsStillBadDoesNotStopTheJob(t *testing.T) {
+	failure := processor.Reject(errors.New("not yet"))
+	job := processor.NewJob("billing")
+	processor.From(job, orders).Handle(func(context.Context, *processor.Tx, sale) error { return failure })
+	d := processortest.New(t, job, processortest.Options{})
+	processortest.Send(d, orders, "tea", "order 1")
+	d.DeadLetters()
+
+	failure = errors.New("still bad")
+	d.Redrive()
+	if letters := d.DeadLetters(); d.Err() != nil || len(letters) == 0 || letters[len(letters)-1].Error != "still bad" {
+		t.Errorf("the letters are %q, and the job has stopped with %v", letters, d.Err())
 	}
 }

@@ -26,7 +26,9 @@ func firstExamples(database string) []example {
 		return `flights - {"date":"2001/01/0` + day + ` 08:00","delay":20,"origin":"` + origin + `"}`
 	}
 	payment := func(id string) string { return `till a {"id":"` + id + `","cents":1}` }
-	signup := func(name string) string { return "signups " + name + ` {"email":"` + name + `@shop.invalid","country":"DE"}` }
+	signup := func(name string) string {
+		return "signups " + name + ` {"email":"` + name + `@shop.invalid","country":"DE"}`
+	}
 	return []example{
 		{name: "etl", input: [3][]string{{signup("a")}, {signup("b")}, {signup("c")}}, output: "signups-world", want: []string{"a ", "b ", "c "}},
 		{name: "wordcount", input: [3][]string{{"lines - a b"}, {"lines - a"}, {"lines - b"}}, output: "counts", want: []string{"a 1", "a 2", "b 1", "b 2"}},

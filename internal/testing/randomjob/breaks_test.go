@@ -146,6 +146,8 @@ var deliberateBreaks = []deliberateBreak{
 	undo("a record does not wait for its key's strays", "return «h.allEnded» || !h.complete.Before(h.seenAt)", "true"),
 	undo("a stray is handled where it lies", "return !isHandedOver(r) && «h.ownerOf(r.Key) != h.task.env.Partition»", "false"),
 	undo("a handed-over record loses its mark", "Timestamp: r.Timestamp, Mark: «mark», Value", "task.Never"),
+	undo("time stands still in what a rescale has handed over", "«h.in.inOrder» && mark > h.mark", "false").
+		by("processor", "TestTimersFireWithinTheBacklogOfARescale"),
 	undo("a partition goes on from its own mark", "mark := «s.markAfterHandover(in, partition)»\n\tat :=", "done.mark"),
 	undo("a new task starts at its furthest source's time", "least = «min(least, s.timeIn(t, in))»", "max(least%task.Forever, s.timeIn(t, in))"),
 	undo("ids that no key routes stay with their task", "case «table.Main().Route.Unknown»:", "false"),

@@ -29,6 +29,9 @@ func Rescaled(c *reference.Case, seed uint64) *reference.Case {
 func drawRescale(c *reference.Case, random *rand.Rand) {
 	x := &reference.Rescale{To: c.Partitions + 1 + random.IntN(c.Partitions+1), Grown: random.IntN(len(c.Input) + 1), Stateful: statefulInputs(c)}
 	x.After = min(len(c.Input), x.Grown+random.IntN(1<<random.IntN(5)))
+	if slices.ContainsFunc(c.Steps, func(s reference.Step) bool { return s.Kind == reference.Timeout }) {
+		x.After = len(c.Input) // Only for the records that a rescale itself hands over is it fixed when such a timer fires.
+	}
 	if random.IntN(2) == 0 {
 		x.Rekeys = 1 + random.IntN(5)
 	}

@@ -43,6 +43,9 @@ func (b *builder) giveWindows(s reference.Step, results *processor.Stream[string
 	b.flows[s.Name] = &typed[window]{stream: results, codec: codec.JSON[window](), show: show}
 }
 
+// lateRekey ends the name of the re-key that takes the late records of an AggregateBy to where the reference has them.
+const lateRekey = "-late"
+
 // aggregateBy declares a re-key and its window as one step. The reference solves them as two, which must give the same.
 func (b *builder) aggregateBy(rekey, s reference.Step) {
 	key := func(r record) string {
@@ -54,7 +57,7 @@ func (b *builder) aggregateBy(rekey, s reference.Step) {
 	results, late := processor.AggregateBy(b.texts(rekey.In[0]), rekey.Name, codec.String, key, windowsOf(s), collect)
 	b.stages[s.Stage] = results.Stage()
 	b.giveWindows(s, results)
-	b.give(s.Side(), processor.RekeyInto(results.Stage(), late, rekey.Name+"-late", codec.String, codec.String, key))
+	b.give(s.Side(), processor.RekeyInto(results.Stage(), late, rekey.Name+lateRekey, codec.String, codec.String, key))
 }
 
 // mayFoldFirst reports whether AggregateBy can stand for a re-key and what reads it. No record may fail in either step,

@@ -67,7 +67,7 @@ func buckets(e *solver, s *Step) {
 
 func timeout(e *solver, s *Step) {
 	for _, g := range []*graph{e.first, e.last} {
-		alone := g.feeders(s.Stage, e.Partitions) == 1 && e.Rescale == nil
+		alone := g.feeders(s.Stage, e.Partitions) == 1 && (e.Rescale == nil || e.Rescale.After == len(e.Input))
 		if !alone || !g.punctual(s.In[0]) || g.trailing(s.In[0]) != g.stageTrailing(s.Stage) {
 			e.undetermined(s, "whether a timer comes before a later record")
 		}

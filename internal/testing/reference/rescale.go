@@ -25,6 +25,7 @@ type rescaledInput struct {
 	atGrowth []int64          // the partitions' marks
 	atMove   []int64          // likewise
 	latest   map[string]int64 // each key's timestamps in its old partition
+	marks    map[string]int64 // of each key's last record before the move
 	moved    map[string]bool  // the keys that have been written to their new partition
 }
 
@@ -32,7 +33,7 @@ func (e *solver) rescaled(s *Step) *rescaledInput {
 	if e.Rescale == nil || s.Kind != From {
 		return nil
 	}
-	return &rescaledInput{solver: e, step: s, was: e.was, stateful: slices.Contains(e.Rescale.Stateful, s.Name), latest: map[string]int64{}, moved: map[string]bool{}}
+	return &rescaledInput{solver: e, step: s, was: e.was, stateful: slices.Contains(e.Rescale.Stateful, s.Name), latest: map[string]int64{}, marks: map[string]int64{}, moved: map[string]bool{}}
 }
 
 // pass is told that so many records have been written. When the state moves, partitions that share keys go on from
@@ -91,6 +92,12 @@ func (x *rescaledInput) place(index int, r *record, reached []int64) {
 	}
 	if x.moved[r.key] = x.moved[r.key] || fresh; !fresh && (!seen || timestamp > latest) {
 		x.latest[r.key] = timestamp
+	}
+	if beforeMove {
+		if last, seen := x.marks[r.key]; seen {
+			r.mark = max(r.mark, last)
+		}
+		x.marks[r.key] = r.mark
 	}
 	r.partition = PartitionOf(r.key, x.Partitions)
 	r.path = x.extend(x.step.Name, "", *r)
