@@ -38,8 +38,8 @@ type row struct { // of the lake: one for each change of a sale
 }
 
 var (
-	customers = postgres.NewTable[string, customer]("customers", "shop.customers")
-	orders    = postgres.NewTable[string, order]("orders", "shop.orders")
+	customers = postgres.NewTable[string, customer]("customers", "customer-changes")
+	orders    = postgres.NewTable[string, order]("orders", "order-changes")
 	sales     = processor.NewTopic("sales", codec.String, codec.JSON[sale]())
 )
 

@@ -32,6 +32,9 @@ func TestTheLakeHasTheJoinThatPostgresComputes(t *testing.T) {
 		if _, err := db.Connect().Exec(t.Context(), changes); err != nil {
 			t.Fatal(err)
 		}
+		if code := cluster.Worker(program, "--plan").Wait(); code != 0 { // The first time, the source's topics do not exist.
+			t.Fatalf("--plan exited with %d", code)
+		}
 		if code := cluster.Worker(program, "--until-end").Wait(); code != 0 {
 			t.Fatalf("lake exited with %d", code)
 		}

@@ -24,7 +24,7 @@ func ExpectPlans() { expected.Store(true) }
 type offers struct {
 	mu       sync.Mutex
 	printers []Printer
-	creators []func(context.Context) error
+	creators []creator
 }
 
 type offersKey struct{}
@@ -57,7 +57,7 @@ func PrintPlans(ctx context.Context, out io.Writer, run func(context.Context) er
 }
 
 // ask calls run with a context that has ended, and returns what it offers.
-func ask(ctx context.Context, run func(context.Context) error) (printers []Printer, creators []func(context.Context) error, err error) {
+func ask(ctx context.Context, run func(context.Context) error) (printers []Printer, creators []creator, err error) {
 	var o offers
 	ended, end := context.WithCancel(context.WithValue(ctx, offersKey{}, &o))
 	end()

@@ -70,6 +70,9 @@ func Repartitioned(job, stage, topic string, was, is int32) *Finding {
 	cause := fmt.Sprintf("topic %s has %d partitions and stage %s keeps state for %d, so keys would miss their state", topic, is, stage, was)
 	remedy := "stop all workers, and run the job's program once with --rescale, which moves the state; or, " + startOver(job) +
 		" (older records stay in their old partitions, so use --to end there, or read the topic through a Rekey)"
+	if is < was {
+		remedy = fmt.Sprintf("if the topic was re-created, create it again with %d partitions; otherwise %s", was, remedy)
+	}
 	return &Finding{CountChanged, cause, remedy}
 }
 

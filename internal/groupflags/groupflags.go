@@ -34,7 +34,8 @@ func Explain(err error, sessionTimeout time.Duration) error {
 		remedy = fmt.Sprintf("set --session-timeout, now %v, between the broker's group.min.session.timeout.ms and group.max.session.timeout.ms",
 			cmp.Or(sessionTimeout, defaultSession))
 	case errors.Is(err, kerr.InconsistentGroupProtocol):
-		remedy = "a `lockstep reset` is running, or consumers that are not Lockstep workers are using the group; wait for it, stop them, or choose another --job"
+		remedy = "a `lockstep reset` is running, or consumers that are not Lockstep workers are using the group; " +
+			"a stopped Kafka Streams application stays in it for 45 s; wait, stop them, or choose another --job, which starts without this group's offsets"
 	case errors.Is(err, kerr.InvalidGroupID):
 		remedy = "choose another --job"
 	default:

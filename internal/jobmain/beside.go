@@ -3,9 +3,12 @@ package jobmain
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 
 	"github.com/lockstep-streams/lockstep/internal/beside"
+	"github.com/lockstep-streams/lockstep/internal/graph"
+	"github.com/lockstep-streams/lockstep/internal/layout"
 	"github.com/lockstep-streams/lockstep/internal/worker"
 )
 
@@ -49,6 +52,23 @@ func runBeside(ctx context.Context, config worker.Config, job Runner, also []Run
 		paceCollector(config.Memory)
 	}
 	return runAll(ctx, config, append(sources, rest...))
+}
+
+// printJobsPlan does not ask for topics that a source creates, since they need settings of its own.
+func printJobsPlan(ctx context.Context, plan *graph.Plan, config worker.Config, also []Runner) error {
+	err := worker.PrintPlan(ctx, os.Stdout, plan, config)
+	missing, ok := errors.AsType[layout.MissingTopics](err)
+	if !ok {
+		return err
+	}
+	for _, run := range also {
+		missing = missing.Without(beside.SourceTopics(ctx, func(ctx context.Context) error { return run(ctx, config) }))
+	}
+	if len(missing) > 0 {
+		return missing
+	}
+	_, err = fmt.Print("The rest of the job's plan needs the topics that its source creates at the first start.\n\n")
+	return err
 }
 
 func printPlans(ctx context.Context, config worker.Config, also []Runner) error {

@@ -41,7 +41,7 @@ func TestASourceCreatesItsTopicsAndRunsFirst(t *testing.T) {
 	runner := func(name string) Runner {
 		return func(ctx context.Context, _ worker.Config) error {
 			if name == "source" {
-				beside.OfferTopics(ctx, func(context.Context) error { steps = append(steps, "topics"); return nil })
+				beside.OfferTopics(ctx, []string{"changes"}, func(context.Context) error { steps = append(steps, "topics"); return nil })
 			}
 			if ctx.Err() == nil {
 				steps = append(steps, name)

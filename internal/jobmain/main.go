@@ -68,7 +68,7 @@ func (f *flags) run(ctx context.Context, job *graph.Builder, also []Runner) erro
 		_, err = fmt.Print(plan.Mermaid())
 		return err
 	case f.plan:
-		return errors.Join(worker.PrintPlan(ctx, os.Stdout, plan, config), printPlans(ctx, config, also))
+		return errors.Join(printJobsPlan(ctx, plan, config, also), printPlans(ctx, config, also))
 	}
 	paceCollector(f.config.Memory)
 	if len(f.asked.commands) > 0 {

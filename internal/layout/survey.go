@@ -35,7 +35,7 @@ func lookAgain(ctx context.Context, look func() (*Layout, error)) (*Layout, erro
 	began := time.Now()
 	for again := false; ; again = true {
 		l, err := look()
-		_, missing := errors.AsType[missingTopicErrors](err)
+		_, missing := errors.AsType[MissingTopics](err)
 		mayArrive := missing && time.Since(began) < topics.ArrivalPatience
 		if !failure.IsRefusal(err) || again && !mayArrive || !loop.Sleep(ctx, SecondLookAfter) {
 			return l, err
@@ -155,17 +155,33 @@ func (j Job) topicsCommitted(ctx context.Context, client *kgo.Client) (map[strin
 	return committed, nil
 }
 
-// missingTopicErrors says of each how to create it.
-type missingTopicErrors []string
+// MissingTopics says of each how to create it.
+type MissingTopics []struct{ name, advice string }
 
-func (m missingTopicErrors) Error() string { return strings.Join(m, "; ") }
+func (m MissingTopics) Error() string {
+	advice := make([]string, len(m))
+	for i, topic := range m {
+		advice[i] = topic.advice
+	}
+	return strings.Join(advice, "; ")
+}
+
+// Without leaves out the named topics.
+func (m MissingTopics) Without(names []string) (rest MissingTopics) {
+	for _, topic := range m {
+		if !slices.Contains(names, topic.name) {
+			rest = append(rest, topic)
+		}
+	}
+	return rest
+}
 
 // checkUsersTopics names every missing topic at once. An input needs as many partitions as the others of its stage.
 func (j Job) checkUsersTopics(l *Layout) error {
-	var missing missingTopicErrors
+	var missing MissingTopics
 	need := func(role, name string, partitions int32) {
 		if _, exists := l.Topics[name]; !exists {
-			missing = append(missing, missingTopic(role, name, partitions))
+			missing = append(missing, MissingTopics{{name, missingTopic(role, name, partitions)}}...)
 		}
 	}
 	for _, s := range j.Plan.Stages {

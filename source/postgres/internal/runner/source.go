@@ -62,7 +62,11 @@ func (s Source) Run(ctx context.Context, config worker.Config) error {
 	if err != nil {
 		return s.explain(ctx, err)
 	}
-	beside.OfferTopics(ctx, func(ctx context.Context) error { return s.explain(ctx, s.createTopics(ctx, config)) })
+	var topics []string
+	for _, route := range s.Routes {
+		topics = append(topics, route.Topic)
+	}
+	beside.OfferTopics(ctx, topics, func(ctx context.Context) error { return s.explain(ctx, s.createTopics(ctx, config)) })
 	if beside.OfferPlan(ctx, func(ctx context.Context, out io.Writer) error { return s.explain(ctx, s.printPlan(ctx, out, config)) }) {
 		return nil
 	}
