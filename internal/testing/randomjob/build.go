@@ -53,13 +53,19 @@ func Build(name string, c *reference.Case) *processor.Job {
 	return b.job
 }
 
+// opener is the first step of a stage.
+func opener(c *reference.Case, stage int) reference.Step {
+	return c.Steps[slices.IndexFunc(c.Steps, func(s reference.Step) bool { return s.Kind != reference.Global && s.Stage == stage })]
+}
+
 // stageName is that of the stage with a number. The first input is in the job's own stage.
 func stageName(c *reference.Case, stage int) string {
-	opens := func(s reference.Step) bool { return s.Kind != reference.Global && s.Stage == stage }
 	first := slices.IndexFunc(c.Steps, func(s reference.Step) bool { return s.Kind == reference.From })
-	switch s := c.Steps[slices.IndexFunc(c.Steps, opens)]; {
+	switch s := opener(c, stage); {
 	case stage == c.Steps[first].Stage:
 		return "main"
+	case s.FoldsFirst && mayFoldFirst(c, s):
+		return c.Readers(s.Name)[0].Name
 	case s.Kind == reference.Rekey:
 		return s.Name
 	}

@@ -79,7 +79,7 @@ func output(topic string, key, value []byte) reference.Output {
 // deadLetter describes a dead letter by what does not depend on the engine's formats.
 func deadLetter(job, source string, key, value []byte) reference.Output {
 	if rekey, found := names.RekeyOf(job, source); found {
-		return reference.Output{Topic: reference.DeadLetters, Key: strings.TrimSuffix(rekey, lateRekey), Value: string(key)}
+		return reference.Output{Topic: reference.DeadLetters, Key: rekey, Value: string(key)}
 	}
 	if input, found := strings.CutPrefix(source, topicName(job, "")); found {
 		return reference.Output{Topic: reference.DeadLetters, Key: input, Value: string(key) + "=" + text(string(value))}

@@ -43,9 +43,6 @@ func (b *builder) giveWindows(s reference.Step, results *processor.Stream[string
 	b.flows[s.Name] = &typed[window]{stream: results, codec: codec.JSON[window](), show: show}
 }
 
-// lateRekey ends the name of the re-key that takes the late records of an AggregateBy to where the reference has them.
-const lateRekey = "-late"
-
 // aggregateBy declares a re-key and its window as one step. The reference solves them as two, which must give the same.
 func (b *builder) aggregateBy(rekey, s reference.Step) {
 	key := func(r record) string {
@@ -54,17 +51,17 @@ func (b *builder) aggregateBy(rekey, s reference.Step) {
 		}
 		return rekey.NewKey(r.Key, text(r.Value))
 	}
-	results, late := processor.AggregateBy(b.texts(rekey.In[0]), rekey.Name, codec.String, key, windowsOf(s), collect)
+	results, late := processor.AggregateBy(b.texts(rekey.In[0]), s.Name, codec.String, key, windowsOf(s), collect)
 	b.stages[s.Stage] = results.Stage()
 	b.giveWindows(s, results)
-	b.give(s.Side(), processor.RekeyInto(results.Stage(), late, rekey.Name+lateRekey, codec.String, codec.String, key))
+	b.give(s.Side(), processor.RekeyInto(results.Stage(), late, rekey.Name, codec.String, codec.String, key))
 }
 
 // mayFoldFirst reports whether AggregateBy can stand for a re-key and what reads it. No record may fail in either step,
 // since that would undo its call in another stage.
 func mayFoldFirst(c *reference.Case, rekey reference.Step) bool {
 	readers := c.Readers(rekey.Name)
-	if rekey.Kind != reference.Rekey || !rekey.Guarded || rekey.Bare || len(readers) != 1 || stageName(c, rekey.Stage) != rekey.Name {
+	if rekey.Kind != reference.Rekey || !rekey.Guarded || rekey.Bare || len(readers) != 1 || opener(c, rekey.Stage).Name != rekey.Name {
 		return false
 	}
 	s := readers[0]
