@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,10 +17,14 @@ import (
 type witness struct {
 	began     time.Time
 	peerJoins bool
-	asked     []string
+
+	mu    sync.Mutex
+	asked []string
 }
 
 func (w *witness) note(what string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	w.asked = append(w.asked, what+" at "+time.Since(w.began).Round(pulseEvery/2).String())
 }
 
