@@ -53,7 +53,7 @@ func Lost(job, changelog, how string) *Finding {
 // Missing is the finding for a stage that has no changelog, although the job has read one of its inputs.
 // Either the changelog was deleted, or there never was one, since another stage read that input.
 func Missing(job, stage, changelog, input string) *Finding {
-	cause := fmt.Sprintf("changelog %s is missing, although the job has read %s", changelog, input)
+	cause := fmt.Sprintf("changelog %s is missing although the job has read %s, so its state is incomplete", changelog, input)
 	remedy := fmt.Sprintf("if stage %s is new or renamed, read that topic in the stage that did before; if the changelog was deleted, go back to a savepoint with --restore; or, %s",
 		stage, startOver(job))
 	return &Finding{StateLost, cause, remedy}

@@ -57,7 +57,7 @@ func runBeside(ctx context.Context, config worker.Config, job Runner, also []Run
 // printJobsPlan does not ask for topics that a source creates, since they need settings of its own.
 func printJobsPlan(ctx context.Context, plan *graph.Plan, config worker.Config, also []Runner) error {
 	err := worker.PrintPlan(ctx, os.Stdout, plan, config)
-	missing, ok := errors.AsType[layout.MissingTopics](err)
+	missing, ok := errors.AsType[layout.MissingTopicErrors](err)
 	if !ok {
 		return err
 	}

@@ -28,7 +28,7 @@ func (j Job) bind(ctx context.Context, client *kgo.Client) (bound Job, listed in
 	for i, stage := range plan.Stages {
 		if len(stage.Inputs) == 0 {
 			missing := fmt.Sprintf("no topic that the job may describe matches the pattern %q: create one", j.Plan.Stages[i].Inputs[0].Name)
-			return j, 0, failure.Mark(failure.Fatal, MissingTopics{{advice: missing}})
+			return j, 0, failure.Mark(failure.Fatal, MissingTopicErrors{{advice: missing}})
 		}
 	}
 	j.Plan = plan

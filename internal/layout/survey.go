@@ -35,7 +35,7 @@ func lookAgain(ctx context.Context, look func() (*Layout, error)) (*Layout, erro
 	began := time.Now()
 	for again := false; ; again = true {
 		l, err := look()
-		_, missing := errors.AsType[MissingTopics](err)
+		_, missing := errors.AsType[MissingTopicErrors](err)
 		mayArrive := missing && time.Since(began) < topics.ArrivalPatience
 		if !failure.IsRefusal(err) || again && !mayArrive || !loop.Sleep(ctx, SecondLookAfter) {
 			return l, err
@@ -155,10 +155,10 @@ func (j Job) topicsCommitted(ctx context.Context, client *kgo.Client) (map[strin
 	return committed, nil
 }
 
-// MissingTopics says of each how to create it.
-type MissingTopics []struct{ name, advice string }
+// MissingTopicErrors says of each how to create it.
+type MissingTopicErrors []struct{ name, advice string }
 
-func (m MissingTopics) Error() string {
+func (m MissingTopicErrors) Error() string {
 	advice := make([]string, len(m))
 	for i, topic := range m {
 		advice[i] = topic.advice
@@ -167,7 +167,7 @@ func (m MissingTopics) Error() string {
 }
 
 // Without leaves out the named topics.
-func (m MissingTopics) Without(names []string) (rest MissingTopics) {
+func (m MissingTopicErrors) Without(names []string) (rest MissingTopicErrors) {
 	for _, topic := range m {
 		if !slices.Contains(names, topic.name) {
 			rest = append(rest, topic)
@@ -178,10 +178,10 @@ func (m MissingTopics) Without(names []string) (rest MissingTopics) {
 
 // checkUsersTopics names every missing topic at once. An input needs as many partitions as the others of its stage.
 func (j Job) checkUsersTopics(l *Layout) error {
-	var missing MissingTopics
+	var missing MissingTopicErrors
 	need := func(role, name string, partitions int32) {
 		if _, exists := l.Topics[name]; !exists {
-			missing = append(missing, MissingTopics{{name, missingTopic(role, name, partitions)}}...)
+			missing = append(missing, MissingTopicErrors{{name, missingTopic(role, name, partitions)}}...)
 		}
 	}
 	for _, s := range j.Plan.Stages {

@@ -267,7 +267,7 @@ func TestAnOldWorkerThatSleepsThroughTheSwitchRunsNothingAgain(t *testing.T) {
 }
 
 func TestTheFirstReleaseIsReplacedBeforeTheOutlineChanges(t *testing.T) {
-	old := buildIn(t, unpackFirstRelease(t), "./examples/ledger")
+	old := firstReleases(t, "ledger")
 	t.Parallel()
 	f := newFleet(t, kafkatest.Start(t), releasesJob, 4, "--session-timeout", "6s")
 	current := f.executable

@@ -144,7 +144,7 @@ func TestUntilEndFinishesWhatARescaleHasHandedOver(t *testing.T) {
 }
 
 func TestTheFirstReleasesStateIsRescaled(t *testing.T) {
-	old := buildIn(t, unpackFirstRelease(t), "./examples/ledger")
+	old := firstReleases(t, "ledger")
 	t.Parallel()
 	f := newFleet(t, kafkatest.Start(t), ledgerJob, 2, shortSession...)
 	current := f.executable

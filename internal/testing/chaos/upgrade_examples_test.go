@@ -69,16 +69,16 @@ func firstExamples(database string) []example {
 }
 
 func TestEachExampleOfTheFirstReleaseGoesOnFromItsDiskAndWithout(t *testing.T) {
-	release := unpackFirstRelease(t)
+	firstReleases(t, "ledger")
+	t.Parallel()
 	c, database := kafkatest.Own(t), pgtest.Start(t).Database(t) // The examples' topics have fixed names.
 	for _, topic := range strings.Fields("signups-nordic late-clicks") {
 		c.CreateTopic(topic, 1)
 	}
 	for _, e := range firstExamples(database.URL) {
 		e.createTopics(c.Cluster)
-		pkg, disk := "./examples/"+e.name, t.TempDir()
-		current := kafkatest.Build(t, "../../../"+pkg)
-		for part, run := range []struct{ executable, disk string }{{buildIn(t, release, pkg), disk}, {current, disk}, {current, t.TempDir()}} {
+		current, disk := kafkatest.BuildAsReleased(t, "../../../examples/"+e.name), t.TempDir()
+		for part, run := range []struct{ executable, disk string }{{firstReleases(t, e.name), disk}, {current, disk}, {current, t.TempDir()}} {
 			send(c.Cluster, e.input[part])
 			w := c.Worker(run.executable, append(e.flags, "--until-end", "--state-dir", run.disk)...)
 			if code := w.Wait(); code != 0 {

@@ -2,8 +2,6 @@ package chaos
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/lockstep-streams/lockstep/internal/deadletter"
@@ -14,9 +12,7 @@ import (
 const relayJob = "./testdata/relay"
 
 func TestOriginsTravelOnlyWhileNoWorkerOfTheFirstReleaseCouldPassThemOn(t *testing.T) {
-	release := unpackFirstRelease(t)
-	must(t, os.CopyFS(filepath.Join(release, "relay"), os.DirFS(relayJob)))
-	old := buildIn(t, release, "./relay")
+	old := firstReleases(t, "relay")
 	t.Parallel()
 	current, c := kafkatest.Build(t, relayJob), kafkatest.Start(t)
 	job, input, output := c.Name("relay"), c.Topic("in", 4), c.Topic("out", 1)

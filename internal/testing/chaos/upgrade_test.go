@@ -2,9 +2,6 @@ package chaos
 
 import (
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -16,41 +13,6 @@ import (
 	"github.com/lockstep-streams/lockstep/internal/names"
 	"github.com/lockstep-streams/lockstep/internal/testing/kafkatest"
 )
-
-// firstRelease is the commit of Lockstep's first release.
-const firstRelease = "1924313ecd715c8ef632e66fd239356d1fa2ab52"
-
-// unpackFirstRelease returns a folder with that release's source.
-func unpackFirstRelease(t *testing.T) string {
-	t.Helper()
-	if os.Getenv("LOCKSTEP_TEST_TOOLS") != "1" {
-		t.Skip("builds the first release: set LOCKSTEP_TEST_TOOLS=1")
-	}
-	if exec.CommandContext(t.Context(), "git", "cat-file", "-e", firstRelease).Run() != nil {
-		t.Skip("needs the first release in git's history: run git fetch --unshallow")
-	}
-	source, archive := t.TempDir(), filepath.Join(t.TempDir(), "release.tar")
-	runIn(t, "../../..", "git", "archive", "-o", archive, firstRelease)
-	runIn(t, source, "tar", "-xf", archive)
-	return source
-}
-
-// buildIn compiles a program of another module.
-func buildIn(t *testing.T, module, pkg string) string {
-	t.Helper()
-	executable := filepath.Join(t.TempDir(), "old.exe")
-	runIn(t, module, "go", "build", "-buildvcs=false", "-o", executable, pkg)
-	return executable
-}
-
-func runIn(t *testing.T, dir, program string, args ...string) {
-	t.Helper()
-	cmd := exec.CommandContext(t.Context(), program, args...)
-	cmd.Dir = dir
-	if out, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("%s: %v\n%s", cmd, err, out)
-	}
-}
 
 // rollTo replaces each worker in turn by one of another build, on the same disk.
 func (f *fleet) rollTo(executable string) {
@@ -69,7 +31,7 @@ func (f *fleet) rollTo(executable string) {
 }
 
 func TestTheLedgerRollsFromTheFirstReleaseAndBack(t *testing.T) {
-	old := buildIn(t, unpackFirstRelease(t), "./examples/ledger")
+	old := firstReleases(t, "ledger")
 	t.Parallel()
 	f := newFleet(t, kafkatest.Start(t), ledgerJob, 6)
 	current := f.executable
@@ -179,9 +141,7 @@ func (m *minutes) unread(topic string) (count int64) {
 }
 
 func TestAJobWithEventTimeUpgradesOnlyOnceAllWorkersHaveStopped(t *testing.T) {
-	release := unpackFirstRelease(t)
-	must(t, os.CopyFS(filepath.Join(release, "minutes"), os.DirFS(minutesJob)))
-	old := buildIn(t, release, "./minutes")
+	old := firstReleases(t, "minutes")
 	t.Parallel()
 	current, m := kafkatest.Build(t, minutesJob), newMinutes(t)
 
