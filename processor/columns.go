@@ -53,6 +53,7 @@ func recordPart[T any](g *grouping, what string, c codec.Codec[T]) codec.Codec[T
 
 // Count is the number of a group's rows.
 func Count[G, K, V any](g *Groups[G, K, V]) Column[int64] {
+	g.counted = true
 	return Column[int64]{&g.grouping, func(group Group) int64 { return group.totals.Rows }}
 }
 
@@ -136,10 +137,11 @@ func Top[G, K, V, T any](g *Groups[G, K, V], n int, value func(K, V) T) Column[[
 		encoded, _ := encodeValue(tx, nil, values, value(key, row), g.name)
 		return operator.Inverted(encoded)
 	}
-	return addColumn(g, "top "+strconv.Itoa(n)+form, part, operator.Least(n), func(tx *Tx, state []byte) (top []T) {
-		for _, part := range operator.ReadLeast(state) {
-			value, _ := decodeStored(tx, values, operator.Inverted(part), g.name)
-			top = append(top, value)
+	return addColumn(g, "top "+strconv.Itoa(n)+form, part, operator.Least(n), func(tx *Tx, state []byte) []T {
+		parts := operator.ReadLeast(state)
+		top := make([]T, len(parts))
+		for i, part := range parts {
+			top[i], _ = decodeStored(tx, values, operator.Inverted(part), g.name)
 		}
 		return top
 	})

@@ -34,6 +34,7 @@ type grouping struct {
 	columns  []operator.Column
 	kinds    []string
 	selected bool
+	counted  bool // a column shows the number of rows
 }
 
 func newGroups[K, V, G any](from place, name string, keys codec.Codec[G], removes bool) *Groups[G, K, V] {
@@ -143,6 +144,7 @@ func Select[G, K, V, A any](groups *Groups[G, K, V], values codec.Codec[A], f fu
 		case tx.call.Failed():
 		case totals.Rows == 0:
 			out.set(tx, update[G, A]{key: key, rawKey: rawKey}, 0)
+		case totals.OnlyRowsChanged && !groups.counted: // So the row would come out the same.
 		default:
 			out.put(tx, key, rawKey, f(key, Group{tx, &groups.grouping, totals}))
 		}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"slices"
 	"time"
 
@@ -31,16 +30,13 @@ func q5(_ *processor.Job, in *events) {
 
 	auctions := ids(pick(in, isBid, func(e Event) int64 { return e.Bid.Auction }), "by-auction")
 	counts, _ := processor.Aggregate(auctions, "counts", processor.Hopping(size, hop), count[int64, int64]())
-	candidates := processor.Map(counts, func(_ context.Context, _ *processor.Tx, r processor.Record[int64, processor.Window[int64]]) (hottest, error) {
-		return hottest{r.Value.Value, []int64{r.Key}}, nil
-	})
 
-	// A window's result has the window's last millisecond as its time.
-	byEnd := processor.Rekey(candidates, "by-end", codec.Int64, codec.JSON[hottest](),
-		func(r processor.Record[int64, hottest]) int64 { return r.Timestamp.UnixMilli() + 1 })
-	windows, _ := processor.Aggregate(byEnd, "hottest", processor.Tumbling(hop), processor.Fold[int64, hottest, hottest]{
+	// A window's result has the window's last millisecond as its time. Each task finds its own hottest auctions first.
+	type counted = processor.Record[int64, processor.Window[int64]]
+	endOf := func(r counted) int64 { return r.Value.End.UnixMilli() }
+	windows, _ := processor.AggregateBy(counts, "hottest", codec.Int64, endOf, processor.Tumbling(hop), processor.Fold[int64, processor.Window[int64], hottest]{
 		Codec: codec.JSON[hottest](),
-		Add:   func(best hottest, r processor.Record[int64, hottest]) hottest { return hotter(best, r.Value) },
+		Add:   func(best hottest, r counted) hottest { return hotter(best, hottest{r.Value.Value, []int64{r.Key}}) },
 		Merge: hotter,
 	})
 	values(windows).To(results[int64, hottest]())

@@ -67,11 +67,7 @@ func Least(n int) Column {
 		default:
 			return state
 		}
-		var changed []byte
-		for _, part := range least {
-			changed = AppendPart(changed, part)
-		}
-		return changed
+		return appendParts(nil, least...)
 	}
 }
 
@@ -99,9 +95,13 @@ func ReadLeast(state []byte) (least [][]byte) {
 
 // Inverted flips every bit. That reverses the order of encodings of which none starts with another.
 func Inverted(encoded []byte) []byte {
-	inverted := make([]byte, len(encoded))
-	for i, b := range encoded {
-		inverted[i] = ^b
+	inverted := append([]byte{}, encoded...)
+	rest := inverted
+	for ; len(rest) >= 8; rest = rest[8:] {
+		binary.NativeEndian.PutUint64(rest, ^binary.NativeEndian.Uint64(rest))
+	}
+	for i, b := range rest {
+		rest[i] = ^b
 	}
 	return inverted
 }

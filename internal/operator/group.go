@@ -2,6 +2,8 @@ package operator
 
 import (
 	"bytes"
+	"encoding/binary"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
@@ -16,8 +18,21 @@ import (
 // AppendPart adds a column's part to a share.
 func AppendPart(share, part []byte) []byte { return kbin.AppendVarintBytes(share, part) }
 
+// appendParts is AppendPart for several, and grows dst only once.
+func appendParts(dst []byte, parts ...[]byte) []byte {
+	size := 0
+	for _, part := range parts {
+		size += binary.MaxVarintLen32 + len(part)
+	}
+	dst = slices.Grow(dst, size)
+	for _, part := range parts {
+		dst = AppendPart(dst, part)
+	}
+	return dst
+}
+
 // Exchange is the message that takes one share out of a group and puts another in. Either may be nil.
-func Exchange(old, share []byte) []byte { return AppendPart(AppendPart(nil, old), share) }
+func Exchange(old, share []byte) []byte { return appendParts(nil, old, share) }
 
 // Members remembers each row's group and share. So exactly what was added is taken out, even if a release has since
 // changed the functions that compute it.
@@ -52,7 +67,7 @@ func (m *Members) Set(c *task.Call, key, group, share []byte, isNew bool) {
 		c.Delete(m.table, key)
 		return
 	}
-	c.Put(m.table, key, AppendPart(AppendPart(nil, group), share))
+	c.Put(m.table, key, appendParts(nil, group, share))
 	m.send(c, group, Exchange(old, share))
 }
 
@@ -64,6 +79,8 @@ type Column func(c *task.Call, index Index, state, part []byte, by int64) []byte
 type Totals struct {
 	Rows   int64
 	States [][]byte // by column
+	// OnlyRowsChanged says that the group was there before the last exchange, and that its states are as they were.
+	OnlyRowsChanged bool
 }
 
 // Groups is the second stage.
@@ -84,8 +101,10 @@ func (g *Groups) Receive(c *task.Call, group, message []byte) Totals {
 	totals, r := g.load(c, group), kbin.Reader{Src: message}
 	old, share := kbin.Reader{Src: r.VarintBytes()}, kbin.Reader{Src: r.VarintBytes()}
 	removes, adds := old.Src != nil, share.Src != nil
+	totals.OnlyRowsChanged = totals.Rows > 0
 	for i, column := range g.columns {
 		var was, is []byte
+		before := totals.States[i]
 		if removes {
 			was = old.VarintBytes()
 		}
@@ -102,6 +121,7 @@ func (g *Groups) Receive(c *task.Call, group, message []byte) Totals {
 		if removes {
 			totals.States[i] = column(c, index, totals.States[i], was, -1)
 		}
+		totals.OnlyRowsChanged = totals.OnlyRowsChanged && bytes.Equal(before, totals.States[i])
 	}
 	if adds {
 		totals.Rows++
@@ -138,9 +158,7 @@ func (g *Groups) store(c *task.Call, group []byte, totals Totals) {
 		c.Delete(g.table, group)
 		return
 	}
-	stored := kbin.AppendVarlong(nil, totals.Rows)
-	for _, state := range totals.States {
-		stored = AppendPart(stored, state)
-	}
-	c.Put(g.table, group, stored)
+	buffer := &c.Buffers().Value
+	*buffer = appendParts(kbin.AppendVarlong((*buffer)[:0], totals.Rows), totals.States...)
+	c.Put(g.table, group, *buffer)
 }
