@@ -146,7 +146,9 @@ public final class Nexmark {
         return bids().map((key, bid) -> KeyValue.pair(bid.bidder(), new byte[0]))
             .groupByKey(Grouped.with(Serdes.Long(), Serdes.ByteArray()))
             .windowedBy(SessionWindows.ofInactivityGapAndGrace(Duration.ofMillis(Site.SESSION_GAP), GRACE))
-            .count().toStream((bidder, count) -> new Session(bidder.key(), bidder.window().start(), bidder.window().end() + Site.WINDOW));
+            // The store in memory looks through every session's end for each record, and takes many minutes.
+            .count(Materialized.as(Stores.persistentSessionStore("sessions", GRACE.plusMillis(Site.SESSION_GAP))))
+            .toStream((bidder, count) -> new Session(bidder.key(), bidder.window().start(), bidder.window().end() + Site.WINDOW));
     }
 
     private KStream<byte[], EnrichedBid> q13(String side) {
