@@ -195,7 +195,7 @@ func (a *active) loop(ctx context.Context) error {
 
 // work steps the task for as long as it has something to do, pausing between calls while too much awaits a commit.
 func (a *active) work(ctx context.Context, endsChanged <-chan struct{}) error {
-	slice := timeSlice{cores: a.env.cores, looked: time.Now()}
+	slice := timeSlice{cores: a.env.cores, sends: len(a.stage.Rekeys) > 0, looked: time.Now()}
 	defer slice.end()
 	meter := a.task.Meter()
 	meter.Work()

@@ -8,6 +8,9 @@ import (
 const (
 	// sliceLength is how long a task with a backlog runs before it lets the next one.
 	sliceLength = 150 * time.Millisecond
+	// sendersSlice is that for a task that re-keys its records. If one partition ran far ahead of the others, the next
+	// stage would have to keep all that waits for those: open windows, and one side of a join.
+	sendersSlice = 10 * time.Millisecond
 	// slicePatience bounds the wait for a slice, whose holder may be blocked in its handler.
 	slicePatience = time.Second
 	// slowStride is the time for [yieldEvery] steps from which a task is taken to wait on something, or to gain nothing.
@@ -19,6 +22,7 @@ const (
 // times costs one changelog record. A task that keeps up, or whose handler is slow, takes no slices.
 type timeSlice struct {
 	cores  chan struct{}
+	sends  bool // the task has a re-key
 	held   bool      // it has a core
 	until  time.Time // zero outside a slice
 	looked time.Time
@@ -43,7 +47,9 @@ func (t *timeSlice) renew(ctx context.Context, behind bool) {
 	case <-ctx.Done():
 	}
 	t.resetTimer()
-	t.until = t.looked.Add(sliceLength)
+	if t.until = t.looked.Add(sliceLength); t.sends {
+		t.until = t.looked.Add(sendersSlice)
+	}
 }
 
 // resetTimer keeps a pause that was not the handler's from counting as slowness.

@@ -31,3 +31,14 @@ func TestOnlyQuickTasksWithABacklogWaitForASliceAndNotForEver(t *testing.T) {
 		}
 	})
 }
+
+func TestATaskThatRekeysGivesWaySooner(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for sends, want := range map[bool]time.Duration{false: sliceLength, true: sendersSlice} {
+			slice := &timeSlice{cores: make(chan struct{}, 1), sends: sends, looked: time.Now()}
+			if slice.renew(t.Context(), true); time.Until(slice.until) != want {
+				t.Errorf("with a re-key: %v; the slice lasts %s", sends, time.Until(slice.until))
+			}
+		}
+	})
+}
