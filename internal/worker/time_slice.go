@@ -22,7 +22,7 @@ const (
 // times costs one changelog record. A task that keeps up, or whose handler is slow, takes no slices.
 type timeSlice struct {
 	cores  chan struct{}
-	sends  bool // the task has a re-key
+	sends  bool      // the task has a re-key
 	held   bool      // it has a core
 	until  time.Time // zero outside a slice
 	looked time.Time

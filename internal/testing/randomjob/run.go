@@ -47,7 +47,7 @@ func Run(t testing.TB, c *reference.Case, answer reference.Answer, schedule Sche
 		}
 		r.feed(c.Input[c.Release.After:])
 	}
-	early := append(r.kept, r.read()...)
+	early := slices.Concat(r.kept, r.read())
 	r.driver.End()
 	if schedule.Crashes {
 		r.crash()

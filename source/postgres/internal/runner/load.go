@@ -45,7 +45,7 @@ func (f *feed) read(ctx context.Context, snapshot *catalog.Snapshot, table *tran
 	if err := f.review(ctx, []*translate.Table{table}); err != nil {
 		return err
 	}
-	if !then.Shape.Equal(table.Shape) || then.Name != table.Name {
+	if !then.Equal(table.Shape) || then.Name != table.Name {
 		return errOutdated
 	}
 	f.waitFor("")
