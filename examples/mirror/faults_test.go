@@ -168,7 +168,7 @@ func requireEachChangeOnce(t *testing.T, p pair, table string, values []string) 
 	}
 }
 
-// judge requires, for each key, at most one read, and then exactly the changes that the log has after that snapshot.
+// judge requires, for each key, at most one read of each row, and then exactly the changes that the log has after that snapshot.
 func judge(keys []string, logged, records []event) error {
 	want, got := map[string][]event{}, map[string][]event{}
 	for _, e := range logged {
@@ -177,15 +177,20 @@ func judge(keys []string, logged, records []event) error {
 	for _, r := range records {
 		got[r.key] = append(got[r.key], r)
 	}
-	if len(got) != len(keys) {
-		return fmt.Errorf("the topic has %d keys, and the table %d", len(got), len(keys))
-	}
+	rows := map[string]int{} // The history is told apart by its times, and two clients may have the same.
 	for _, key := range keys {
+		rows[key]++
+	}
+	if len(got) != len(rows) {
+		return fmt.Errorf("the topic has %d keys, and the table %d", len(got), len(rows))
+	}
+	for key, count := range rows {
 		changes, written := want[key], got[key]
 		if len(written) == 0 || written[0].op == "update" {
 			return errors.New("nothing brings the row " + key)
 		}
-		if read := written[0]; read.op == "read" {
+		for ; count > 0 && len(written) > 0 && written[0].op == "read"; count-- {
+			read := written[0]
 			changes, written = slices.DeleteFunc(slices.Clone(changes), func(e event) bool { return e.lsn <= read.lsn }), written[1:]
 		}
 		if !slices.EqualFunc(changes, written, func(a, b event) bool { return a.op == b.op && a.xid == b.xid }) {
