@@ -52,7 +52,9 @@ func TestHotKeysStayCachedWhileAllOthersPassThrough(t *testing.T) {
 			r.must(err)
 			hotMisses += table.misses - before
 		}
-		if hotMisses > hot/10 {
+		// Uses are forgotten now and then, at moments that depend on the cache's random seed, so a hot key may miss once.
+		// If every sweep forgot them, each would miss about five times.
+		if hotMisses > hot {
 			t.Errorf("reading ahead: %v; hot keys missed %d times", ahead, hotMisses)
 		}
 	}
