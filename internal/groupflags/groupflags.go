@@ -34,7 +34,7 @@ func Explain(err error, sessionTimeout time.Duration) error {
 		remedy = fmt.Sprintf("set --session-timeout, now %v, between the broker's group.min.session.timeout.ms and group.max.session.timeout.ms",
 			cmp.Or(sessionTimeout, defaultSession))
 	case errors.Is(err, kerr.InconsistentGroupProtocol):
-		remedy = "a `lockstep reset` is running, or consumers that are not Lockstep workers are using the group; " +
+		remedy = "a `lockstep reset`, a rescale or another repair is running or has just been killed, or consumers that are not Lockstep workers are using the group; " +
 			"a stopped Kafka Streams application stays in it for 45 s; wait, stop them, or choose another --job, which starts without this group's offsets"
 	case errors.Is(err, kerr.InvalidGroupID):
 		remedy = "choose another --job"

@@ -26,10 +26,14 @@ func (j *Job) Rescale(ctx context.Context) error {
 		return err
 	}
 	moves, err := anyCountChanges(l)
+	if err != nil {
+		return err
+	}
+	held, err := j.Repair.IsHeld(ctx)
 	switch {
 	case err != nil:
 		return err
-	case moves || len(l.Job.Generation.Obsolete) > 0:
+	case moves || held || len(l.Job.Generation.Obsolete) > 0:
 		return j.Alone(ctx, j.rescaleAlone)
 	}
 	if err := j.awaitStopped(ctx); err != nil {

@@ -80,7 +80,7 @@ func Print(ctx context.Context, out io.Writer, config Config) error {
 func printRollout(ctx context.Context, out io.Writer, client *kgo.Client, job layout.Job, changesOutline bool) error {
 	workers, err := Workers(ctx, client, job.Name)
 	if errors.Is(err, coordinator.ErrFormat) {
-		return fmt.Errorf("a `lockstep reset` is running, or group %s has members that are not Lockstep's workers, as a stopped Kafka Streams application has for 45 s: "+
+		return fmt.Errorf("a `lockstep reset` or another repair is running, or group %s has members that are not Lockstep's workers, as a stopped Kafka Streams application has for 45 s: "+
 			"see `lockstep groups describe %[1]s`: %[2]w", job.Name, err)
 	} else if err != nil {
 		return conn.Explain(err)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -58,6 +59,12 @@ func (j *Job) refuseIfRunning(ctx context.Context) error {
 
 func isRepair(m kadm.DescribedGroupMember) bool {
 	return m.InstanceID != nil && *m.InstanceID == resetInstance
+}
+
+// IsHeld reports whether a repair has the job's group. One that was killed keeps workers out until the next has left.
+func (j *Job) IsHeld(ctx context.Context) (bool, error) {
+	members, err := j.members(ctx)
+	return slices.ContainsFunc(members, isRepair), err
 }
 
 // errRunning is in every refusal of a job that has workers.

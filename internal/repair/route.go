@@ -103,12 +103,12 @@ func (r *router) inputOf(l deadletter.Letter) topics.Info {
 // checkStillCurrent runs when a redrive's records are written, and before they commit. A rescale that begins later
 // waits for them, and takes them along. One that has begun may already have read its topics.
 func (r *router) checkStillCurrent(ctx context.Context) error {
-	members, err := r.members(ctx)
+	held, err := r.IsHeld(ctx)
 	if err != nil {
 		return err
 	}
 	generation, err := r.generation(ctx)
-	if err == nil && (slices.ContainsFunc(members, isRepair) || generation.Number != r.known.naming.Generation.Number) {
+	if err == nil && (held || generation.Number != r.known.naming.Generation.Number) {
 		return fmt.Errorf("job %s is being reset, rescaled or restored: run the redrive again when that is done", r.name)
 	}
 	return err

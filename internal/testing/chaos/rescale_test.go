@@ -12,8 +12,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/lockstep-streams/lockstep/internal/testing/kafkatest"
+	"github.com/lockstep-streams/lockstep/internal/testing/kafkatest/proxy"
 )
 
 var rescalePayments = flag.Int64("rescale-payments", 10_000, "how many payments of state a rescale moves")
@@ -99,6 +101,27 @@ func TestTwelvePartitionsBecomeEighteenWhilePaymentsFlowAndEachStepIsKilled(t *t
 	if diff := cmp.Diff("dlq:1 generations:1 main-changelog:18 "+f.input+"-handover:18", own); diff != "" {
 		t.Errorf("the job's topics differ (-want +got):\n%s", diff)
 	}
+}
+
+func TestARescaleWithNothingToDoFreesTheSeatOfOneThatWasKilled(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, kafkatest.Start(t), ledgerJob, 2, shortSession...)
+	f.preload(100)
+	f.do("--until-end")
+	f.grow(3)
+
+	link := f.cluster.Proxy()
+	leaving := link.Inject(proxy.Rule{Key: kmsg.LeaveGroup, Action: proxy.HoldRequest()})
+	first := f.command("--rescale", "--brokers", link.Addr())
+	kafkatest.Receive(t, "the rescale's last request", leaving.Struck())
+	first.Kill()
+
+	if said := f.do("--rescale"); !strings.Contains(said, "nothing to do") {
+		t.Errorf("the second rescale said %q", said)
+	}
+	f.tasks = 3
+	f.start(1)
+	f.requireExactlyOnce()
 }
 
 func TestAProducerMayLearnOfNewPartitionsLongAfterTwoRescales(t *testing.T) {
