@@ -111,3 +111,47 @@ func TestATupleRefusesWhatItCannotSort(t *testing.T) {
 		t.Errorf("NaN gave %v, want a bad record", err)
 	}
 }
+
+func TestATupleHoldsEachWidthOfNumberAndRefusesOneThatDoesNotFit(t *testing.T) {
+	type narrow struct {
+		A int8
+		B int16
+		C int
+		D uint8
+		E uint16
+		F uint32
+		G float32
+	}
+	type wide struct {
+		A, B, C int64
+		D, E, F uint64
+		G       float64
+	}
+	least := narrow{math.MinInt8, math.MinInt16, -1, math.MaxUint8, math.MaxUint16, math.MaxUint32, -0.5}
+	widened := wide{math.MinInt8, math.MinInt16, -1, math.MaxUint8, math.MaxUint16, math.MaxUint32, -0.5}
+	raw, _ := codec.Tuple[narrow]().Append(nil, least)
+	if got, err := codec.Tuple[narrow]().Decode(raw); got != least || err != nil {
+		t.Errorf("%v came back as %v: %v", least, got, err)
+	}
+	if got, err := codec.Tuple[wide]().Decode(raw); got != widened || err != nil {
+		t.Errorf("%v was widened to %v: %v", least, got, err)
+	}
+	for _, tooWide := range []wide{{A: 128}, {A: -129}, {B: 1 << 15}, {D: 256}, {E: 1 << 16}, {F: 1 << 32}, {G: 0.1}} {
+		raw, _ := codec.Tuple[wide]().Append(nil, tooWide)
+		if got, err := codec.Tuple[narrow]().Decode(raw); err == nil {
+			t.Errorf("%v was read as %v", tooWide, got)
+		}
+	}
+}
+
+func TestATupleOfNumbersAllocatesNothing(t *testing.T) {
+	type pair struct{ A, B int64 }
+	tuples, raw := codec.Tuple[pair](), make([]byte, 0, 16)
+	allocations := testing.AllocsPerRun(100, func() {
+		raw, _ = tuples.Append(raw[:0], pair{1, 2})
+		_, _ = tuples.Decode(raw)
+	})
+	if allocations != 0 {
+		t.Errorf("%v allocations", allocations)
+	}
+}
