@@ -140,7 +140,7 @@ func (s *segment) append(table int, key, value []byte, room int, k kind) (entry,
 	}
 	s.data = s.data[:at+aligned(size)]
 	e := entry(s.data[at:])
-	e.setDirty(false)
+	e.setMarks(0)
 	head := e[:entryHead]
 	for _, n := range [...]int{table, len(key), room} {
 		head = binary.AppendUvarint(head, uint64(n))

@@ -140,6 +140,38 @@ func TestUnsavedDeletesMoveNoOtherEntry(t *testing.T) {
 	}
 }
 
+func TestAKeyThatComesAndGoesBetweenTwoCommitsOrCheckpointsCostsThemNothing(t *testing.T) {
+	r := newRig(t, 16<<20)
+	table, promised := r.tables["t"], 0
+	accept := func() {
+		records, _ := r.store.Accept()
+		promised += records
+	}
+	for _, value := range []string{"short", "so much longer that it moves"} {
+		table.Put([]byte("brief"), []byte(value))
+		table.Put([]byte("logged"), []byte(value))
+		accept()
+	}
+	table.Delete([]byte("brief"))
+	accept()
+	r.seal(false)()
+	if len(r.log) != 2 || string(r.log[0].key) != "t\x00logged" || promised != 1 {
+		t.Errorf("the log has %q, of which Accept promised %d", r.log, promised)
+	}
+
+	table.Delete([]byte("logged"))
+	accept()
+	r.seal(true)()
+	if len(r.log) != 4 || r.log[2].value != nil {
+		t.Errorf("the log has %q, without the delete of a key that it held", r.log)
+	}
+	from, to := r.store.copy.bounds("t", nil, nil)
+	tombstones, err := r.store.walk(from, to, func([]byte) bool { return true }, func(key, _ []byte) { t.Errorf("the copy has %q", key) })
+	if tombstones != 0 || err != nil {
+		t.Errorf("the copy has %d tombstones: %v", tombstones, err)
+	}
+}
+
 func TestEntriesOfEverySizeSurviveSweepsAndCheckpoints(t *testing.T) {
 	r := newRig(t, 16<<20)
 	sizes := []int{0, 1, 124, 125, 126, 127, 128, 16_370, 16_383, 16_384, 16_385, 100_000}

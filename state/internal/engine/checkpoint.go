@@ -49,8 +49,9 @@ func (c *Checkpoint) Save(offset int64, caughtUp time.Time) error {
 	r := cmp.Or(db.idleRun.Swap(nil), new(run))
 	for _, data := range c.frozen {
 		for _, e := range entries(data) {
-			f := e.fields()
-			add(r, c.tables[f.table].prefix, f.key, f.value, e.kind().present())
+			if f := e.fields(); e.changesCopy() {
+				add(r, c.tables[f.table].prefix, f.key, f.value, e.kind().present())
+			}
 		}
 	}
 	add(r, CommitKey, "", c.commit[1:], true)

@@ -156,6 +156,8 @@ func (db *DB) pebbleOptions(opts Options) *pebble.Options {
 		},
 	}
 	o.Experimental.DisableIngestAsFlushable = func() bool { return true } // It relies on the write-ahead log.
+	// Queues delete in runs, so nearly each checkpoint would have its task's whole range rewritten. Scans have an [order].
+	o.Experimental.TombstoneDenseCompactionThreshold = -1
 	// A filter is read whole, and there is one to a file. Small files bound what a miss in the block cache costs.
 	o.TargetFileSizes[0], o.TargetFileSizes[1] = 1<<20, 1<<20
 	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10)

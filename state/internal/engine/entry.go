@@ -9,7 +9,7 @@ import (
 
 // entry is what a store knows of one key, packed into a segment. The slice starts with it and may run on past it.
 //
-//	1 byte     1 while the entry awaits Drain, which alone touches this byte outside Accept
+//	1 byte     its [marks], which only Accept and Drain change, and only until it is frozen
 //	4 bytes    the value's length, above one bit that says it was read ahead and is yet to be used, and two for the kind
 //	3 varints  the table's number, the key's length, the room for the value
 //	the key, then the room
@@ -32,14 +32,27 @@ const (
 
 func (k kind) present() bool { return k >= stored }
 
-func (e entry) dirty() bool { return e[0] == 1 }
+// marks say how far a written entry is on its way to the log and the copy. With them, a key that is put and deleted
+// between two commits costs no record, and one that is between two checkpoints costs Pebble nothing.
+type marks byte
 
-func (e entry) setDirty(dirty bool) {
-	if dirty {
-		e[0] = 1
-	} else {
-		e[0] = 0
-	}
+const (
+	dirty     marks = 1 << iota // it awaits Drain
+	listed                      // it is in the store's list for Drain, perhaps needlessly
+	logLacks                    // it is dirty, and the key was absent at the last Drain
+	copyLacks                   // the key was absent at the last checkpoint
+	replaced                    // a later entry of the same checkpoint has the key
+)
+
+func (e entry) marks() marks { return marks(e[0]) }
+
+func (e entry) setMarks(m marks) { e[0] = byte(m) }
+
+func (e entry) has(m marks) bool { return e.marks()&m != 0 }
+
+// changesCopy reports whether a checkpoint has to save the entry.
+func (e entry) changesCopy() bool {
+	return !e.has(replaced) && (e.kind().present() || !e.has(copyLacks))
 }
 
 func (e entry) kind() kind { return kind(e[1] & 3) }

@@ -40,7 +40,7 @@ type Store struct {
 	// Hits counts the reads that the cache answered, and Misses the others.
 	Hits, Misses uint64
 
-	dirty        *[]entry // finished and not yet logged, except those that have moved since; nil if there are none
+	dirty        *[]entry // written since the last Drain; nil if there are none
 	unsavedBytes int64    // of the entries that are in no checkpoint yet
 
 	// Counts of checkpoints.
@@ -111,17 +111,18 @@ func (s *Store) findStaged(hash uint32, t *Table, key []byte) (w *write) {
 }
 
 // Accept finishes the current call's writes. It returns how many more records, and bytes of keys and values, the
-// next Drain will yield.
+// next Drain will yield. That is fewer if the call has deleted what was yet to be logged.
 func (s *Store) Accept() (records, bytes int) {
 	for i := range s.staged {
 		w := &s.staged[i]
 		key, value := s.stashed(w.key), s.stashed(w.value)
-		replaced, wasDirty := s.finish(w, key, value)
+		size := len(w.table.name) + len(key) + RecordOverhead
+		oldValueSize, wasDirty, isDirty := s.finish(w, key, value)
 		if wasDirty {
-			bytes += len(value) - replaced
-		} else {
-			records++
-			bytes += len(w.table.name) + len(key) + len(value) + RecordOverhead
+			records, bytes = records-1, bytes-size-oldValueSize
+		}
+		if isDirty {
+			records, bytes = records+1, bytes+size+len(value)
 		}
 	}
 	s.clearStaged()
@@ -134,20 +135,24 @@ func (s *Store) Accept() (records, bytes int) {
 	return records, bytes
 }
 
-// finish puts one write into the cache. It returns the length of the value that it replaced, and whether that was
-// still to be logged.
-func (s *Store) finish(w *write, key, value []byte) (replaced int, wasDirty bool) {
+// finish puts one write into the cache. It returns the length of the value that it replaced, and whether the key was
+// and is to be logged.
+func (s *Store) finish(w *write, key, value []byte) (oldValueSize int, wasDirty, isDirty bool) {
 	c := &s.cache
 	old, f, slot := c.find(w.hash, w.table.number, key)
 	k, room := deleted, len(value)
 	if w.present {
 		k = added
 	}
+	var m marks
+	if old == nil && w.table.lacksOnDisk(w.hash) {
+		m = logLacks | copyLacks
+	}
 	if old != nil {
-		wasDirty = old.dirty()
 		c.count(old.kind(), f, -1)
 		in, offset := c.locate(c.index.slots[slot].ref)
 		unfrozen := offset >= in.frozen
+		m, wasDirty = marksAfter(old, unfrozen), old.has(dirty)
 		// A key that a checkpoint has frozen is in the copy by the time that the frozen entry is unpinned.
 		reachesCopy := old.kind() == stored || old.kind() == added && !unfrozen
 		if w.present && reachesCopy {
@@ -157,10 +162,9 @@ func (s *Store) finish(w *write, key, value []byte) (replaced int, wasDirty bool
 		case unfrozen && len(value) <= cap(f.value):
 			old.set(f.value, value, k)
 			c.count(k, f, 1)
-			s.markDirty(old)
-			return len(f.value), wasDirty
+			return len(f.value), wasDirty, s.markWritten(old, m)
 		case unfrozen:
-			old.setDirty(false)
+			old.setMarks(replaced)
 			room += room / 4 // A value that keeps growing would otherwise leave garbage without bound.
 		}
 	}
@@ -172,21 +176,38 @@ func (s *Store) finish(w *write, key, value []byte) (replaced int, wasDirty bool
 	}
 	c.count(k, e.fields(), 1)
 	s.unsavedBytes += int64(len(e))
-	s.markDirty(e)
-	return len(f.value), wasDirty
+	return len(f.value), wasDirty, s.markWritten(e, m)
+}
+
+// marksAfter says who lacks a key, for the write that follows the given entry.
+func marksAfter(old entry, unfrozen bool) (m marks) {
+	absent := !old.kind().present()
+	if old.has(logLacks) || absent && !old.has(dirty) {
+		m |= logLacks
+	}
+	if unfrozen && old.has(copyLacks) || absent && !unfrozen {
+		m |= copyLacks
+	}
+	return m
 }
 
 // idleLists are shared, since tasks with a backlog take turns at needing a long one.
 var idleLists = sync.Pool{New: func() any { return new([]entry) }}
 
-func (s *Store) markDirty(e entry) {
+// markWritten gives an entry its marks, and reports whether it is to be logged.
+func (s *Store) markWritten(e entry, m marks) bool {
+	if m&logLacks != 0 && !e.kind().present() {
+		e.setMarks(m&copyLacks | e.marks()&listed)
+		return false
+	}
 	if s.dirty == nil {
 		s.dirty = idleLists.Get().(*[]entry)
 	}
-	if !e.dirty() {
-		e.setDirty(true)
+	if !e.has(listed) {
 		*s.dirty = append(*s.dirty, e)
 	}
+	e.setMarks(m | dirty | listed)
+	return true
 }
 
 // Undo drops the current call's writes.
@@ -212,17 +233,18 @@ func (s *Store) clearStaged() {
 }
 
 // Drain yields one changelog record for each key written since the last Drain: the key's last finished value, or
-// null. The bytes are valid during the call only.
+// null. It leaves out a key that was absent then and is so now. The bytes are valid during the call only.
 func (s *Store) Drain(yield func(key, value []byte)) {
 	if s.dirty == nil {
 		return
 	}
 	var key, value []byte
 	for _, e := range *s.dirty {
-		if !e.dirty() {
+		isDirty := e.has(dirty)
+		e.setMarks(e.marks() &^ (dirty | listed | logLacks))
+		if !isDirty {
 			continue
 		}
-		e.setDirty(false)
 		f := e.fields()
 		key = append(append(key[:0], s.tables[f.table].prefix...), f.key...)
 		if e.kind().present() {
