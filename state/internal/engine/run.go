@@ -19,9 +19,10 @@ const ingestFrom = 256 << 10
 
 // run collects writes to one copy, and writes them sorted, deduplicated and all at once with their position.
 type run struct {
-	data  []byte
-	items []runItem
-	spare []runItem // for sorting
+	data    []byte
+	items   []runItem
+	spare   []runItem // for sorting
+	fetched byte      // keeps the compiler from dropping the reads of [run.fetch]
 }
 
 // runItem locates a key and, after it, a value.
@@ -54,6 +55,9 @@ func (r *run) latest(c *Copy) iter.Seq2[[]byte, runItem] {
 	return func(yield func([]byte, runItem) bool) {
 		var key []byte
 		for i, item := range r.items {
+			if i%fetchAhead == 0 {
+				r.fetch(r.items[i:min(i+fetchAhead, len(r.items))])
+			}
 			if i+1 < len(r.items) && item.head == r.items[i+1].head && bytes.Equal(r.key(item), r.key(r.items[i+1])) {
 				continue
 			}
@@ -63,6 +67,18 @@ func (r *run) latest(c *Copy) iter.Seq2[[]byte, runItem] {
 			}
 		}
 	}
+}
+
+const fetchAhead = 64
+
+// fetch brings items into the processor's cache. Sorted, they lie all over the data, and in a tight loop the waits
+// for memory overlap.
+func (r *run) fetch(items []runItem) {
+	var sum byte
+	for _, item := range items {
+		sum += r.data[item.at] + r.data[int(item.at)+int(item.keySize+max(item.valSize, 0))-1]
+	}
+	r.fetched = sum
 }
 
 // save writes the run and the position that follows it, and empties the run.
