@@ -32,6 +32,9 @@ var (
 type Transaction struct {
 	// Records name their topics and partitions. There must be at least one. Commit sets their offsets.
 	Records []kgo.Record
+	// More, if set, is called whenever the records so far have been acknowledged, until it returns none. It may use
+	// their memory again. So a large transaction need not be held as records all at once.
+	More func() []kgo.Record
 	// Offsets may be empty.
 	Offsets []Offset
 	// Generation returns the member id and the generation under which to send the offsets, or an error if the work
@@ -83,8 +86,13 @@ func (p *Producer) prepare(ctx context.Context, t Transaction) error {
 			return err
 		}
 	}
-	if err := p.produce(ctx, t.Records); err != nil {
-		return err
+	for records := t.Records; len(records) > 0; records = t.More() {
+		if err := p.produce(ctx, records); err != nil {
+			return err
+		}
+		if t.More == nil {
+			break
+		}
 	}
 	// After some sequence errors kgo takes a new epoch and retries in silence. That aborts the offsets.
 	after, err := p.epoch(ctx)

@@ -155,6 +155,25 @@ func TestRecordsAndOffsetsCommitTogether(t *testing.T) {
 	})
 }
 
+func TestMoreRecordsShareTheTransactionsFate(t *testing.T) {
+	underBothVersions(t, func(_ *testing.T, b *bench) {
+		inWaves := func(offset int64, values ...string) txn.Transaction {
+			t := b.transaction(offset, values[0])
+			t.More = func() []kgo.Record {
+				if values = values[1:]; len(values) == 0 {
+					return nil
+				}
+				t.Records[0] = kgo.Record{Topic: b.topic, Value: []byte(values[0])}
+				return t.Records
+			}
+			return t
+		}
+		b.commit(inWaves(3, "a", "b", "c"), txn.Committed)
+		b.commit(inWaves(6, "d", "e", strings.Repeat("large", 1000)), txn.Aborted, kerr.MessageTooLarge)
+		b.holds(3, "a", "b", "c")
+	})
+}
+
 func TestOffsetsAreOptional(t *testing.T) {
 	underBothVersions(t, func(_ *testing.T, b *bench) {
 		b.commit(txn.Transaction{Records: b.transaction(0, "a").Records}, txn.Committed)

@@ -16,6 +16,7 @@ import (
 type batch struct {
 	parts   []part
 	offsets []txn.Offset
+	records int
 	bytes   int // of finished work
 	sealed  time.Time
 }
@@ -24,7 +25,7 @@ type batch struct {
 type part struct {
 	task         *Task
 	work         *task.Work // nil if it had none
-	last         int        // the index of its commit record among the transaction's records
+	commitOffset int64      // of its commit record, once the broker has taken that
 	atEnd, leave bool       // as of before the seal, so that nothing came after the work
 }
 
@@ -38,7 +39,6 @@ func (t *Task) lostIn(view *coordinator.View) bool {
 func (c *Committer) seal(e *Epoch, now time.Time) (b batch) {
 	view, _ := c.config.Member.View()
 	b.sealed = now
-	records := 0
 	for _, t := range e.snapshot() {
 		p := part{task: t, atEnd: t.atEnd.Load(), leave: t.leaving.Load()}
 		t.announced.Store(false)
@@ -59,16 +59,13 @@ func (c *Committer) seal(e *Epoch, now time.Time) (b batch) {
 			b.parts = append(b.parts, p)
 		}
 		if p.commits() {
-			records += p.work.Len()
+			b.records += p.work.Len()
 		}
 	}
 	e.makeRoom(b.bytes)
 
-	c.records = slices.Grow(c.records[:0], records)
-	for i := range b.parts {
-		if p := &b.parts[i]; p.commits() {
-			c.records = p.work.Records(c.records, now)
-			p.last = len(c.records) - 1
+	for _, p := range b.parts {
+		if p.commits() {
 			// All of a task's inputs go in, moved or not: they are what the broker fences the transaction by.
 			for _, in := range p.work.Inputs {
 				b.offsets = append(b.offsets, txn.Offset{Topic: in.Topic, Partition: p.task.owner.ID.Partition, Offset: in.Offset, Metadata: p.work.Metadata})
@@ -105,11 +102,12 @@ func (c *Committer) commit(e *Epoch, b batch) error {
 	c.holdup.begin(began)
 	awaitCounts := c.config.StartCountCheck(e.ctx, b.stages())
 	verify := func() error { return cmp.Or(awaitCounts(), c.verify(b)) }
-	outcome, err := c.producer.Commit(e.ctx, txn.Transaction{Offsets: b.offsets, Records: c.records, Generation: c.generation(b), Verify: verify})
+	w := waves{batch: b, records: &c.records}
+	outcome, err := c.producer.Commit(e.ctx, txn.Transaction{Offsets: b.offsets, Records: w.next(), More: w.next, Generation: c.generation(b), Verify: verify})
 	took := time.Since(began)
 	c.holdup.end(err)
 	c.config.OnOutcome(outcome, took)
-	task.EndSpans(task.TracedCommit{Began: began, Outcome: string(outcome), Err: err, Records: len(c.records)}, b.works()...)
+	task.EndSpans(task.TracedCommit{Began: began, Outcome: string(outcome), Err: err, Records: b.records}, b.works()...)
 	if err != nil {
 		c.config.Log.Warn("a commit did not succeed; taking the tasks over again", "outcome", outcome, "error", err)
 		return err
@@ -158,7 +156,7 @@ func (c *Committer) verify(b batch) error {
 		if p.task.lostIn(view) {
 			return fmt.Errorf("task %s was lost before its work could commit", owner.ID)
 		}
-		if offset := c.records[p.last].Offset; offset < p.task.Position() {
+		if offset := p.commitOffset; offset < p.task.Position() {
 			return fmt.Errorf("changelog %s[%d] took a record at offset %d, and had reached %d", owner.Changelog, owner.ID.Partition, offset, p.task.Position())
 		}
 	}
@@ -171,7 +169,7 @@ func (c *Committer) conclude(e *Epoch, b batch) {
 		t := p.task
 		if p.commits() {
 			inputs := p.work.Inputs
-			t.commitOffset, t.sealedAt = c.records[p.last].Offset, b.sealed
+			t.commitOffset, t.sealedAt = p.commitOffset, b.sealed
 			t.position.Store(t.commitOffset + 1)
 			t.committed.Store(&inputs)
 			t.source.Committed(p.work)
@@ -194,5 +192,4 @@ func (c *Committer) conclude(e *Epoch, b batch) {
 			c.config.OnChange()
 		}
 	}
-	clear(c.records)
 }

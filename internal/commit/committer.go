@@ -73,7 +73,7 @@ type Committer struct {
 	current       atomic.Pointer[Epoch]
 	producer      Producer
 	topicsVersion uint64       // as of when the producer was opened
-	records       []kgo.Record // reused by each transaction
+	records       []kgo.Record // reused by each wave
 	saves         chan save
 
 	pace   pace

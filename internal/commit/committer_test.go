@@ -46,8 +46,12 @@ func (*rig) Generation(map[coordinator.TaskID]coordinator.Tenure) func(context.C
 }
 
 func (r *rig) Commit(_ context.Context, t txn.Transaction) (txn.Outcome, error) {
-	for i := range t.Records {
-		t.Records[i].Offset = int64(i)
+	offset := int64(0)
+	for records := t.Records; len(records) > 0; records = t.More() {
+		for i := range records {
+			records[i].Offset = offset
+			offset++
+		}
 	}
 	if err := errors.Join(r.onSend(), t.Verify()); err != nil {
 		return txn.Aborted, err

@@ -16,8 +16,10 @@ import (
 const (
 	// batchOverhead is the most that a batch and one record in it take beside the record's key, value and headers.
 	batchOverhead = 100
-	// recordOverhead is the memory that a record takes, beside its bytes, until its transaction has ended.
+	// recordOverhead is the most memory that a record takes beside its bytes, which is while it is being sent.
 	recordOverhead = 240
+	// packedOverhead is what it takes as finished work.
+	packedOverhead = 64
 	// originOverhead is the most that the header with a record's origin takes beside its value.
 	originOverhead = len(deadletter.OriginHeader) + 4
 

@@ -64,10 +64,18 @@ func (w *Work) room(records, bytes int) *outputs {
 // Records appends the work's outputs and changelog records to dst. The last is the commit record. They are valid
 // until Release.
 func (w *Work) Records(dst []kgo.Record, now time.Time) []kgo.Record {
-	for _, block := range w.blocks {
-		dst = block.records(dst, now)
+	for block := range w.blocks {
+		dst, _ = w.Block(dst, block, now)
 	}
 	return dst
+}
+
+// Blocks is the number of small pieces in which [Work.Block] gives the records.
+func (w *Work) Blocks() int { return len(w.blocks) }
+
+// Block is Records for one piece. It also returns the size of their keys, values and headers.
+func (w *Work) Block(dst []kgo.Record, block int, now time.Time) (_ []kgo.Record, bytes int) {
+	return w.blocks[block].records(dst, now), len(w.blocks[block].data)
 }
 
 // Len is the number of the work's records.
@@ -106,7 +114,7 @@ func (t *Task) addToWork(in *input, offset int64, records, bytes int) {
 		t.hasWork.Store(true)
 	}
 	w := t.work
-	w.cost += c.out.cost() + bytes + records*recordOverhead
+	w.cost += len(c.out.data) + bytes + (len(c.out.items)+records)*packedOverhead
 	if len(c.out.items) > 0 {
 		block := w.room(len(c.out.items), len(c.out.data))
 		block.data, block.items = append(block.data, c.out.data...), append(block.items, c.out.items...)

@@ -254,7 +254,7 @@ func (w *worker) newSupervisor() *supervisor {
 		wake:   make(chan struct{}, 1), roles: map[coordinator.TaskID]*role{},
 	}
 	s.roleEnv = &roleEnv{
-		job: p.job, deadLetters: p.config.DeadLetterErrors, maxCallBytes: p.budget.finished,
+		job: p.job, deadLetters: p.config.DeadLetterErrors, maxCallBytes: p.budget.call,
 		callMemory: calls.NewBudget(p.budget.calls), callPatience: p.config.DrainTimeout / 4,
 		layouts: w.layouts, restorer: w.restorer, globals: w.globals, inputs: w.inputs, searches: w.restores, upstream: w.upstream, untilEnd: w.untilEnd,
 		takeovers: takeover.NewKafka(takeover.Config{
