@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/big"
 	"reflect"
-	"slices"
 	"strconv"
 	"time"
 
@@ -60,16 +58,18 @@ func Count[G, K, V any](g *Groups[G, K, V]) Column[int64] {
 // Sum adds up an amount. It is exact: a sum of floats is rounded once, when it is read, so it depends neither on their
 // order nor on rows that have gone. NaN and infinity make a row bad, and a sum that does not fit N stops the job.
 func Sum[G, K, V any, N ~int | ~int8 | ~int16 | ~int32 | ~int64 | ~float32 | ~float64](g *Groups[G, K, V], amount func(V) N) Column[N] {
-	tooLarge := func(tx *Tx, sum *big.Float) {
-		tx.call.Fail(fmt.Errorf("a sum in %s has reached %s, which does not fit %s", g.name, sum.Text('g', 20), reflect.TypeFor[N]()))
+	tooLarge := func(tx *Tx, sum string) {
+		tx.call.Fail(fmt.Errorf("a sum in %s has reached %s, which does not fit %s", g.name, sum, reflect.TypeFor[N]()))
 	}
 	if isInteger := N(1)/2 == 0; isInteger {
-		part := func(_ *Tx, _ K, row V) []byte { return binary.BigEndian.AppendUint64(nil, uint64(int64(amount(row)))) }
+		part := func(tx *Tx, _ K, row V) []byte {
+			return binary.BigEndian.AppendUint64(tx.call.Room(8), uint64(int64(amount(row))))
+		}
 		return addColumn(g, "sum of integers", part, operator.SumIntegers, func(tx *Tx, state []byte) N {
-			sum := operator.ReadSum(tx.call, state)
-			whole, accuracy := sum.Int64()
-			if accuracy != big.Exact || int64(N(whole)) != whole {
-				tooLarge(tx, sum)
+			sum := operator.ReadIntegerSum(tx.call, state)
+			whole, fits := sum.Int64()
+			if !fits || int64(N(whole)) != whole {
+				tooLarge(tx, sum.String())
 			}
 			return N(whole)
 		})
@@ -79,13 +79,13 @@ func Sum[G, K, V any, N ~int | ~int8 | ~int16 | ~int32 | ~int64 | ~float32 | ~fl
 		if math.IsNaN(x) || math.IsInf(x, 0) {
 			tx.call.Fail(fmt.Errorf("%s cannot add %v to a sum", g.name, x))
 		}
-		return binary.BigEndian.AppendUint64(nil, math.Float64bits(x))
+		return binary.BigEndian.AppendUint64(tx.call.Room(8), math.Float64bits(x))
 	}
 	return addColumn(g, "sum of floats", part, operator.SumFloats, func(tx *Tx, state []byte) N {
-		sum := operator.ReadSum(tx.call, state)
+		sum := operator.ReadFloatSum(tx.call, state)
 		nearest, _ := sum.Float64()
 		if math.IsInf(float64(N(nearest)), 0) {
-			tooLarge(tx, sum)
+			tooLarge(tx, sum.Text('g', 20))
 		}
 		return N(nearest)
 	})
@@ -94,12 +94,12 @@ func Sum[G, K, V any, N ~int | ~int8 | ~int16 | ~int32 | ~int64 | ~float32 | ~fl
 // Min is the least value in a group. T is a number, a string, a bool, a time, or a struct of those, which are
 // compared as [codec.Tuple] sorts them.
 func Min[G, K, V, T any](g *Groups[G, K, V], value func(V) T) Column[T] {
-	return extreme(g, "minimum", value, slices.Clone)
+	return extreme(g, "minimum", value, func(encoded []byte) []byte { return encoded })
 }
 
 // Max is [Min] for the greatest value.
 func Max[G, K, V, T any](g *Groups[G, K, V], value func(V) T) Column[T] {
-	return extreme(g, "maximum", value, operator.Inverted)
+	return extreme(g, "maximum", value, operator.Invert)
 }
 
 func extreme[G, K, V, T any](g *Groups[G, K, V], kind string, value func(V) T, order func([]byte) []byte) Column[T] {
@@ -109,8 +109,8 @@ func extreme[G, K, V, T any](g *Groups[G, K, V], kind string, value func(V) T, o
 		return order(encoded)
 	}
 	return addColumn(g, kind+form, part, operator.Least(1), func(tx *Tx, state []byte) (first T) {
-		for _, part := range operator.ReadLeast(state) {
-			first, _ = decodeStored(tx, values, order(part), g.name)
+		for _, part := range operator.AppendLeast(nil, state) {
+			first, _ = decodeStored(tx, values, order(tx.call.Copy(part)), g.name)
 		}
 		return first
 	})
@@ -135,13 +135,14 @@ func Top[G, K, V, T any](g *Groups[G, K, V], n int, value func(K, V) T) Column[[
 	values, form := sortable[T](&g.grouping)
 	part := func(tx *Tx, key K, row V) []byte {
 		encoded, _ := encodeValue(tx, nil, values, value(key, row), g.name)
-		return operator.Inverted(encoded)
+		return operator.Invert(encoded)
 	}
 	return addColumn(g, "top "+strconv.Itoa(n)+form, part, operator.Least(n), func(tx *Tx, state []byte) []T {
-		parts := operator.ReadLeast(state)
+		var space [16][]byte
+		parts := operator.AppendLeast(space[:0], state)
 		top := make([]T, len(parts))
 		for i, part := range parts {
-			top[i], _ = decodeStored(tx, values, operator.Inverted(part), g.name)
+			top[i], _ = decodeStored(tx, values, operator.Invert(tx.call.Copy(part)), g.name)
 		}
 		return top
 	})
@@ -178,7 +179,7 @@ func Reduce[G, K, V, A any](g *Groups[G, K, V], r Reducer[V, A]) Column[A] {
 		}
 		row, _ := decodeStored(tx, rows, part, g.name)
 		encoded, _ := encodeValue(tx, nil, totals, step(read(tx, state), row), g.name)
-		return slices.Clone(encoded)
+		return c.Copy(encoded)
 	}, read)
 }
 

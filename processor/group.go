@@ -70,8 +70,11 @@ func (g groupingTypes) Follow(recorded string) (next string, changes []string, e
 
 func (g groupingTypes) Tags() bool { return g.types.Tags() }
 
+// usualShare is room for a few columns. A larger share goes to the heap.
+const usualShare = 512
+
 func (g *Groups[G, K, V]) share(tx *Tx, key K, row V) []byte {
-	share := []byte{}
+	share := tx.call.Room(usualShare)
 	for _, part := range g.shares {
 		share = operator.AppendPart(share, part(tx, key, row))
 	}
@@ -106,7 +109,7 @@ func GroupStream[K, V, G any](s *Stream[K, V], name string, keys codec.Codec[G],
 		share := g.share(tx, r.Key, r.Value)
 		rawGroup, ok := encodeKey(tx, keys, group(r.Key, r.Value), name)
 		if ok && r.NullKey {
-			rawGroup = bytes.Clone(rawGroup)
+			rawGroup = tx.call.Copy(rawGroup)
 			err := standIn.check(r, what, func(other Record[K, V]) bool {
 				otherGroup, err := keys.Append(nil, group(other.Key, other.Value))
 				return err == nil && bytes.Equal(otherGroup, rawGroup) && bytes.Equal(g.share(tx, other.Key, other.Value), share)
@@ -116,7 +119,7 @@ func GroupStream[K, V, G any](s *Stream[K, V], name string, keys codec.Codec[G],
 			}
 		}
 		if ok {
-			g.link.send(tx.call, rawGroup, operator.Exchange(nil, share))
+			g.link.send(tx.call, rawGroup, operator.Exchange(tx.call, nil, share))
 		}
 		return nil
 	})

@@ -87,10 +87,7 @@ func (v *View[K, V]) decode(tx *Tx, u *update[K, V]) (ok bool) {
 
 func (v *View[K, V]) tell(tx *Tx, u update[K, V]) {
 	// The followers reuse the call's buffers.
-	both := append(append(make([]byte, 0, len(u.rawKey)+len(u.raw)), u.rawKey...), u.raw...)
-	if u.rawKey = both[:len(u.rawKey):len(u.rawKey)]; u.raw != nil {
-		u.raw = both[len(u.rawKey):]
-	}
+	u.rawKey, u.raw = tx.call.Copy(u.rawKey), tx.call.Copy(u.raw)
 	for _, follower := range v.followers {
 		if !tx.call.Failed() {
 			follower(tx, u)

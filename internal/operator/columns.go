@@ -3,8 +3,6 @@ package operator
 import (
 	"bytes"
 	"encoding/binary"
-	"math"
-	"math/big"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -16,13 +14,17 @@ import (
 // Index counts how many rows of one group have each part, for one column, in the order of the parts.
 type Index struct {
 	table   *graph.Table
-	scope   []byte
+	group   []byte
+	column  int32
 	removes bool // rows may leave the group
 }
 
+// scope is what the index's keys start with.
+func (x Index) scope() []byte { return kbin.AppendVarint(under(x.group), x.column) }
+
 // count changes a part's count, and returns it.
 func (x Index) count(c *task.Call, part []byte, by int64) int64 {
-	key := slices.Concat(x.scope, part)
+	key := append(x.scope(), part...)
 	stored, _ := c.Get(x.table, key)
 	n := ReadCount(stored) + by
 	if n == 0 {
@@ -54,7 +56,8 @@ func Least(n int) Column {
 		if index.removes {
 			index.count(c, part, by)
 		}
-		least := ReadLeast(state)
+		var space [16][]byte
+		least := AppendLeast(space[:0], state)
 		at, listed := slices.BinarySearchFunc(least, part, bytes.Compare)
 		switch {
 		case by > 0 && at < n:
@@ -67,14 +70,15 @@ func Least(n int) Column {
 		default:
 			return state
 		}
-		return appendParts(nil, least...)
+		return packParts(c, least...)
 	}
 }
 
 // appendNext adds the least part that is not listed yet. That is not before from.
 func (x Index) appendNext(c *task.Call, least [][]byte, from []byte) [][]byte {
-	c.Scan(x.table, slices.Concat(x.scope, from), after(x.scope), func(key, stored []byte) bool {
-		part := key[len(x.scope):]
+	scope := x.scope()
+	c.Scan(x.table, slices.Concat(scope, from), after(scope), func(key, stored []byte) bool {
+		part := key[len(scope):]
 		firstEqual, _ := slices.BinarySearchFunc(least, part, bytes.Compare)
 		allListed := ReadCount(stored) <= int64(len(least)-firstEqual)
 		if !allListed {
@@ -85,57 +89,22 @@ func (x Index) appendNext(c *task.Call, least [][]byte, from []byte) [][]byte {
 	return least
 }
 
-// ReadLeast reads the state of [Least].
-func ReadLeast(state []byte) (least [][]byte) {
+// AppendLeast appends the parts in a state of [Least].
+func AppendLeast(least [][]byte, state []byte) [][]byte {
 	for r := (kbin.Reader{Src: state}); len(r.Src) > 0 && r.Ok(); {
 		least = append(least, r.VarintBytes())
 	}
 	return least
 }
 
-// Inverted flips every bit. That reverses the order of encodings of which none starts with another.
-func Inverted(encoded []byte) []byte {
-	inverted := append([]byte{}, encoded...)
-	rest := inverted
+// Invert flips every bit, in place. That reverses the order of encodings of which none starts with another.
+func Invert(encoded []byte) []byte {
+	rest := encoded
 	for ; len(rest) >= 8; rest = rest[8:] {
 		binary.NativeEndian.PutUint64(rest, ^binary.NativeEndian.Uint64(rest))
 	}
 	for i, b := range rest {
 		rest[i] = ^b
 	}
-	return inverted
-}
-
-// sumBits holds any sum of 2^64 floats exactly, so a part that is removed leaves no trace, and order does not matter.
-const sumBits = 1024 + 1074 + 64
-
-// SumIntegers is the [Column] of parts that are an int64 in 8 bytes.
-func SumIntegers(c *task.Call, _ Index, state, part []byte, by int64) []byte {
-	return addTo(c, state, new(big.Float).SetInt64(int64(binary.BigEndian.Uint64(part))), by)
-}
-
-// SumFloats is the [Column] of parts that are a finite float64 in 8 bytes.
-func SumFloats(c *task.Call, _ Index, state, part []byte, by int64) []byte {
-	return addTo(c, state, big.NewFloat(math.Float64frombits(binary.BigEndian.Uint64(part))), by)
-}
-
-func addTo(c *task.Call, state []byte, amount *big.Float, by int64) []byte {
-	if by < 0 {
-		amount.Neg(amount)
-	}
-	sum := ReadSum(c, state)
-	state, err := sum.Add(sum, amount).GobEncode()
-	if err != nil {
-		c.Fail(err)
-	}
-	return state
-}
-
-// ReadSum reads the state of a sum.
-func ReadSum(c *task.Call, state []byte) *big.Float {
-	sum := new(big.Float)
-	if sum.GobDecode(state) != nil {
-		c.Fail(errFormat("a sum"))
-	}
-	return sum.SetPrec(sumBits)
+	return encoded
 }

@@ -21,7 +21,7 @@ func (n counter) next(c *task.Call) int64 {
 
 func (n counter) take(c *task.Call) int64 {
 	taken := n.next(c)
-	c.Put(n.table, nil, task.AppendTime(c.Spare(), taken+1))
+	c.Put(n.table, nil, task.AppendTime(c.Room(task.TimeSize), taken+1))
 	return taken
 }
 

@@ -3,6 +3,7 @@ package operator
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -68,7 +69,7 @@ func (r *Referrers) Set(c *task.Call, key, row, foreign []byte, isNew bool) {
 		if to == nil {
 			to = key // Any task will do.
 		}
-		message := kbin.AppendVarlong(append(c.Spare(), byte(kind)), rank)
+		message := kbin.AppendVarlong(append(c.Room(1+2*binary.MaxVarintLen64+len(key)+len(row)), byte(kind)), rank)
 		r.send(c, to, append(kbin.AppendVarintBytes(message, key), row...))
 	}
 	if !has {
@@ -78,7 +79,7 @@ func (r *Referrers) Set(c *task.Call, key, row, foreign []byte, isNew bool) {
 	}
 	moved := had && ((old == nil) != (foreign == nil) || !bytes.Equal(old, foreign))
 	if moved || !had {
-		c.Put(r.sent, key, kbin.AppendVarintBytes(c.Spare(), foreign))
+		c.Put(r.sent, key, packParts(c, foreign))
 	}
 	if moved && old != nil {
 		tell(leaves, old, nil)
@@ -136,7 +137,7 @@ func (m *Matcher) Receive(c *task.Call, foreign, message []byte) {
 	case standsAlone:
 		m.answer(c, key, rank, row, nil)
 	case refers, refersAnew:
-		c.Put(m.Left, place, appendVersion(c.Spare(), rank, row))
+		c.Put(m.Left, place, briefVersion(c, rank, row))
 		if right, matched := m.right.Get(c, foreign); matched || m.keepAlone || kind == refersAnew {
 			m.answer(c, key, rank, row, right)
 		}
@@ -148,7 +149,7 @@ func (m *Matcher) answer(c *task.Call, key []byte, rank int64, left, right []byt
 	if right != nil || m.keepAlone {
 		result = m.combine(c, key, left, right)
 	}
-	m.send(c, key, appendVersion(c.Spare(), rank, result))
+	m.send(c, key, briefVersion(c, rank, result))
 }
 
 // Results is the third stage.

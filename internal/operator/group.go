@@ -3,7 +3,6 @@ package operator
 import (
 	"bytes"
 	"encoding/binary"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
@@ -18,21 +17,25 @@ import (
 // AppendPart adds a column's part to a share.
 func AppendPart(share, part []byte) []byte { return kbin.AppendVarintBytes(share, part) }
 
-// appendParts is AppendPart for several, and grows dst only once.
-func appendParts(dst []byte, parts ...[]byte) []byte {
-	size := 0
-	for _, part := range parts {
-		size += binary.MaxVarintLen32 + len(part)
-	}
-	dst = slices.Grow(dst, size)
+// appendParts is AppendPart for several.
+func appendParts(dst []byte, parts [][]byte) []byte {
 	for _, part := range parts {
 		dst = AppendPart(dst, part)
 	}
 	return dst
 }
 
+// packParts is appendParts into the call's room.
+func packParts(c *task.Call, parts ...[]byte) []byte {
+	size := 0
+	for _, part := range parts {
+		size += binary.MaxVarintLen32 + len(part)
+	}
+	return appendParts(c.Room(size), parts)
+}
+
 // Exchange is the message that takes one share out of a group and puts another in. Either may be nil.
-func Exchange(old, share []byte) []byte { return appendParts(nil, old, share) }
+func Exchange(c *task.Call, old, share []byte) []byte { return packParts(c, old, share) }
 
 // Members remembers each row's group and share. So exactly what was added is taken out, even if a release has since
 // changed the functions that compute it.
@@ -51,7 +54,7 @@ func (m *Members) Set(c *task.Call, key, group, share []byte, isNew bool) {
 	var oldGroup, old []byte
 	if !isNew {
 		if stored, found := c.Get(m.table, key); found {
-			r := kbin.Reader{Src: bytes.Clone(stored)}
+			r := kbin.Reader{Src: c.Copy(stored)}
 			oldGroup, old = r.VarintBytes(), r.VarintBytes()
 		}
 	}
@@ -60,15 +63,15 @@ func (m *Members) Set(c *task.Call, key, group, share []byte, isNew bool) {
 		return
 	}
 	if oldGroup != nil && !stays {
-		m.send(c, oldGroup, Exchange(old, nil))
+		m.send(c, oldGroup, Exchange(c, old, nil))
 		old = nil
 	}
 	if group == nil {
 		c.Delete(m.table, key)
 		return
 	}
-	c.Put(m.table, key, appendParts(nil, group, share))
-	m.send(c, group, Exchange(old, share))
+	c.Put(m.table, key, packParts(c, group, share))
+	m.send(c, group, Exchange(c, old, share))
 }
 
 // Column returns a column's state after a part has been added to it, or removed if by is -1. An empty state is that
@@ -114,7 +117,7 @@ func (g *Groups) Receive(c *task.Call, group, message []byte) Totals {
 		if !old.Ok() || !share.Ok() || removes && adds && bytes.Equal(was, is) {
 			continue
 		}
-		index := Index{table: g.index, scope: kbin.AppendVarint(under(group), int32(i)), removes: g.removes}
+		index := Index{table: g.index, group: group, column: int32(i), removes: g.removes}
 		if adds {
 			totals.States[i] = column(c, index, totals.States[i], is, +1)
 		}
@@ -142,7 +145,7 @@ func (g *Groups) load(c *task.Call, group []byte) Totals {
 	if !found {
 		return totals
 	}
-	r := kbin.Reader{Src: bytes.Clone(stored)}
+	r := kbin.Reader{Src: c.Copy(stored)}
 	totals.Rows = r.Varlong()
 	for i := range totals.States {
 		totals.States[i] = r.VarintBytes()
@@ -159,6 +162,6 @@ func (g *Groups) store(c *task.Call, group []byte, totals Totals) {
 		return
 	}
 	buffer := &c.Buffers().Value
-	*buffer = appendParts(kbin.AppendVarlong((*buffer)[:0], totals.Rows), totals.States...)
+	*buffer = appendParts(kbin.AppendVarlong((*buffer)[:0], totals.Rows), totals.States)
 	c.Put(g.table, group, *buffer)
 }

@@ -16,7 +16,11 @@ func newVersion(at int64, value []byte) version {
 	return appendVersion(make([]byte, 0, task.TimeSize+1+len(value)), at, value)
 }
 
-// appendVersion is newVersion in an empty buffer.
+// briefVersion is newVersion in the call's room.
+func briefVersion(c *task.Call, at int64, value []byte) version {
+	return appendVersion(c.Room(task.TimeSize+1+len(value)), at, value)
+}
+
 func appendVersion(empty []byte, at int64, value []byte) version {
 	v := append(task.AppendTime(empty, at), 0)
 	if value != nil {

@@ -44,7 +44,7 @@ func (r *Rows) Get(c *task.Call, key []byte) ([]byte, bool) {
 	return RowValue(stored)
 }
 
-// Set stores a key's row. If that changes the view, it returns a copy of the old row.
+// Set stores a key's row. If that changes the view, it returns the old row, which is valid until the call ends.
 func (r *Rows) Set(c *task.Call, key, row []byte, rank int64) (old []byte, changed bool) {
 	stored, found := c.Get(r.Table, key)
 	if found && version(stored).start() > rank {
@@ -52,7 +52,7 @@ func (r *Rows) Set(c *task.Call, key, row []byte, rank int64) (old []byte, chang
 	}
 	old, had := RowValue(stored)
 	if changed = had != (row != nil) || !bytes.Equal(old, row); changed {
-		old = bytes.Clone(old)
+		old = c.Copy(old)
 	}
 	switch {
 	case row == nil && !r.KeepsDeletes:
@@ -60,7 +60,7 @@ func (r *Rows) Set(c *task.Call, key, row []byte, rank int64) (old []byte, chang
 			c.Delete(r.Table, key)
 		}
 	case changed, !found, version(stored).start() < rank:
-		c.Put(r.Table, key, appendVersion(c.Spare(), rank, row))
+		c.Put(r.Table, key, briefVersion(c, rank, row))
 	}
 	return old, changed
 }

@@ -45,7 +45,7 @@ type Call struct {
 	lastTopic *Topic
 	topics    map[string]*Topic
 	scratch   []byte
-	spare     []byte
+	room      []byte
 	origin    []byte
 	buffers   Buffers
 }
@@ -53,7 +53,7 @@ type Call struct {
 func newCall(t *Task, stage *graph.Stage) Call {
 	return Call{
 		task: t, stage: stage, topics: map[string]*Topic{},
-		buffers: Buffers{Key: ownLines[byte](), Value: ownLines[byte]()}, scratch: ownLines[byte](), spare: ownLines[byte](),
+		buffers: Buffers{Key: ownLines[byte](), Value: ownLines[byte]()}, scratch: ownLines[byte](), room: ownLines[byte](),
 		origin: ownLines[byte](), out: outputs{data: ownLines[byte](), items: ownLines[outputItem]()},
 	}
 }
@@ -63,9 +63,6 @@ type Buffers struct{ Key, Value []byte }
 
 // Buffers returns the call's space for encoding. The call's own methods leave it alone.
 func (c *Call) Buffers() *Buffers { return &c.buffers }
-
-// Spare is an empty buffer for one small value that is written or sent at once. A larger one outgrows it.
-func (c *Call) Spare() []byte { return c.spare }
 
 // Firing is the queue whose entry is at hand, or nil.
 func (c *Call) Firing() *graph.Queue { return c.firing }
@@ -96,7 +93,7 @@ func (c *Call) undo() {
 }
 
 func (c *Call) end() {
-	c.err, c.counts = nil, Counts{}
+	c.err, c.counts, c.room = nil, Counts{}, c.room[:0]
 	c.out.reset()
 	if cap(c.out.data) > 1<<20 {
 		c.out = outputs{}
