@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/lockstep-streams/lockstep/processor"
@@ -50,6 +51,14 @@ type Bid struct {
 	Channel  string `json:"channel"`
 	URL      string `json:"url"`
 	Extra    string `json:"extra"`
+}
+
+func highestFirst(a, b Bid) int {
+	if a.Price != b.Price {
+		return cmp.Compare(b.Price, a.Price)
+	}
+	return cmp.Or(cmp.Compare(b.DateTime, a.DateTime), cmp.Compare(b.Bidder, a.Bidder), cmp.Compare(b.Auction, a.Auction),
+		cmp.Compare(b.Channel, a.Channel), cmp.Compare(b.URL, a.URL), cmp.Compare(b.Extra, a.Extra))
 }
 
 type events = processor.Stream[string, Event]

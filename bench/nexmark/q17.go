@@ -8,10 +8,7 @@ import (
 	"github.com/lockstep-streams/lockstep/processor/codec"
 )
 
-type auctionPrice struct {
-	Auction int64 `json:"-"`
-	Price   int64 `json:"price"`
-}
+type auctionPrice struct{ Auction, Price int64 }
 
 type auctionDay struct {
 	Auction int64  `json:"auction"`
@@ -53,10 +50,10 @@ func q17(job *processor.Job, in *events) {
 	job.Writes(report)
 
 	prices := pick(in, isBid, func(e Event) auctionPrice { return auctionPrice{e.Bid.Auction, e.Bid.Price} })
-	byAuction := processor.Rekey(prices, "by-auction", codec.Int64, codec.JSON[auctionPrice](),
+	byAuction := processor.Rekey(prices, "by-auction", codec.Int64, codec.Tuple[auctionPrice](),
 		func(r processor.Record[string, auctionPrice]) int64 { return r.Value.Auction })
 	days, _ := processor.Aggregate(byAuction, "days", processor.Tumbling(24*time.Hour).EveryUpdate(),
-		processor.Fold[int64, auctionPrice, statistics]{Codec: codec.JSON[statistics](), Add: addPrice})
+		processor.Fold[int64, auctionPrice, statistics]{Codec: codec.Tuple[statistics](), Add: addPrice})
 	days.Handle(func(_ context.Context, tx *processor.Tx, r processor.Record[int64, processor.Window[statistics]]) error {
 		report.Emit(tx, auctionDay{r.Key, r.Value.Start.UTC().Format(time.DateOnly)}, r.Value.Value)
 		return nil

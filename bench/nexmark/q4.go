@@ -5,21 +5,11 @@ import (
 	"github.com/lockstep-streams/lockstep/processor/codec"
 )
 
-type terms struct {
-	Category int64 `json:"category"`
-	DateTime int64 `json:"dateTime"`
-	Expires  int64 `json:"expires"`
-}
-
-type amount struct {
-	Price    int64 `json:"price"`
-	DateTime int64 `json:"dateTime"`
-}
-
-type winner struct {
-	Category int64 `json:"category"`
-	Price    int64 `json:"price"`
-}
+type (
+	terms  struct{ Category, DateTime, Expires int64 }
+	amount struct{ Price, DateTime int64 }
+	winner struct{ Category, Price int64 }
+)
 
 type meanPrice struct {
 	Auctions int64 `json:"auctions"`
@@ -32,13 +22,13 @@ func q4(_ *processor.Job, in *events) {
 	type record = processor.Record[int64, processor.Pair[terms, amount]]
 
 	valid := matchBids(in,
-		func(a *Auction) *terms { return &terms{a.Category, a.DateTime, a.Expires} },
-		func(b *Bid) *amount { return &amount{b.Price, b.DateTime} },
+		func(a *Auction) terms { return terms{a.Category, a.DateTime, a.Expires} },
+		func(b *Bid) amount { return amount{b.Price, b.DateTime} },
 	).Filter(func(r record) bool {
 		auction, bid := r.Value.Left, r.Value.Right
 		return auction.DateTime <= bid.DateTime && bid.DateTime <= auction.Expires
 	})
-	winners := processor.Apply(valid, "winners", codec.JSON[winner](), func(best winner, _ bool, r record) (winner, bool, error) {
+	winners := processor.Apply(valid, "winners", codec.Tuple[winner](), func(best winner, _ bool, r record) (winner, bool, error) {
 		return winner{r.Value.Left.Category, max(best.Price, r.Value.Right.Price)}, true, nil
 	})
 

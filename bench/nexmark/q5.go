@@ -29,10 +29,16 @@ func q5(_ *processor.Job, in *events) {
 	const size, hop = 10 * time.Second, 2 * time.Second
 
 	auctions := ids(pick(in, isBid, func(e Event) int64 { return e.Bid.Auction }), "by-auction")
-	counts, _ := processor.Aggregate(auctions, "counts", processor.Hopping(size, hop), count[int64, int64]())
 
-	// A window's result has the window's last millisecond as its time. Each task finds its own hottest auctions first.
+	// A bid is counted once, in its step of two seconds. That step's result, whose time is its last millisecond, goes into five windows.
 	type counted = processor.Record[int64, processor.Window[int64]]
+	steps, _ := processor.Aggregate(auctions, "steps", processor.Tumbling(hop), count[int64, int64]())
+	counts, _ := processor.Aggregate(steps, "counts", processor.Hopping(size, hop), processor.Fold[int64, processor.Window[int64], int64]{
+		Codec: codec.Int64,
+		Add:   func(n int64, r counted) int64 { return n + r.Value.Value },
+	})
+
+	// Each task finds its own hottest auctions first.
 	endOf := func(r counted) int64 { return r.Value.End.UnixMilli() }
 	windows, _ := processor.AggregateBy(counts, "hottest", codec.Int64, endOf, processor.Tumbling(hop), processor.Fold[int64, processor.Window[int64], hottest]{
 		Codec: codec.JSON[hottest](),

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -36,9 +35,4 @@ func q7(job *processor.Job, in *events) {
 		},
 	})
 	values(windows).To(results[int64, []Bid]())
-}
-
-func highestFirst(a, b Bid) int {
-	return cmp.Or(cmp.Compare(b.Price, a.Price), cmp.Compare(b.DateTime, a.DateTime), cmp.Compare(b.Bidder, a.Bidder),
-		cmp.Compare(b.Auction, a.Auction), cmp.Compare(b.Channel, a.Channel), cmp.Compare(b.URL, a.URL), cmp.Compare(b.Extra, a.Extra))
 }

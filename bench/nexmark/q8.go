@@ -11,10 +11,9 @@ import (
 
 // activity is what a person has done.
 type activity struct {
-	Person int64  `json:"-"`
-	Name   string `json:"name,omitempty"`
-	Joined bool   `json:"joined,omitempty"`
-	Sells  bool   `json:"sells,omitempty"`
+	Person        int64
+	Name          string
+	Joined, Sells bool
 }
 
 func together(a, b activity) activity {
@@ -34,10 +33,10 @@ func q8(_ *processor.Job, in *events) {
 		}
 		return activity{Person: e.Auction.Seller, Sells: true}
 	})
-	byPerson := processor.Rekey(activities, "by-person", codec.Int64, codec.JSON[activity](),
+	byPerson := processor.Rekey(activities, "by-person", codec.Int64, codec.Tuple[activity](),
 		func(r processor.Record[string, activity]) int64 { return r.Value.Person })
 	windows, _ := processor.Aggregate(byPerson, "activity", processor.Tumbling(10*time.Second), processor.Fold[int64, activity, activity]{
-		Codec: codec.JSON[activity](),
+		Codec: codec.Tuple[activity](),
 		Add:   func(a activity, r processor.Record[int64, activity]) activity { return together(a, r.Value) },
 		Merge: together,
 	})
