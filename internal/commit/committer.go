@@ -48,7 +48,8 @@ type Config struct {
 	// Open takes a new producer epoch, whose client has the hook. It fails only if it never can succeed.
 	Open     func(context.Context, kgo.HookBrokerThrottle) (Producer, error)
 	Interval time.Duration // between the starts of two commits
-	MaxBytes int           // of finished work that awaits a commit
+	Beat     *Beat
+	MaxBytes int // of finished work that awaits a commit
 
 	// TopicsVersion changes when topics have grown.
 	TopicsVersion func() uint64
@@ -189,9 +190,11 @@ func (c *Committer) serve(e *Epoch) error {
 		}
 		if len(b.offsets) > 0 {
 			last = now
+			c.config.Beat.begin(now, c.config.Interval)
 			if err := c.commit(e, b); err != nil {
 				return err
 			}
+			c.config.Beat.end(time.Now())
 		}
 		c.conclude(e, b)
 		if c.producer.Stale() {

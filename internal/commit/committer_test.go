@@ -73,7 +73,7 @@ func newRig(t *testing.T, onSend func(*rig) error) *rig {
 	r.tenure.Store(1)
 	quiet := slog.New(slog.DiscardHandler)
 	r.Committer = New(Config{
-		Member: r, MaxBytes: 1 << 20, StopCtx: t.Context(), Log: quiet, Trouble: failure.NewLog(quiet),
+		Member: r, Beat: new(Beat), MaxBytes: 1 << 20, StopCtx: t.Context(), Log: quiet, Trouble: failure.NewLog(quiet),
 		Open:            func(context.Context, kgo.HookBrokerThrottle) (Producer, error) { return r, nil },
 		TopicsVersion:   func() uint64 { return 0 },
 		StartCountCheck: func(context.Context, []string) func() error { return func() error { return nil } },

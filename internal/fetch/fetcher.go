@@ -36,8 +36,10 @@ var errNoLeader = errors.New("the partition has no leader")
 type Options struct {
 	// Budget bounds the bytes fetched ahead, except that a cursor with nothing queued may always fetch a batch.
 	Budget int
-	// Pace is the least time between two requests to a broker, unless a backlog is being read.
+	// Pace is the time between two requests to a broker, unless a backlog is being read.
 	Pace time.Duration
+	// CommitAfter, if set, returns when the reader first commits after a time, or zero. Requests then go by that: see pace.go.
+	CommitAfter func(time.Time) time.Time
 	// ConfirmEnds asks each new leader whether it has caught up, before its ends count as fresh: see freshness.go.
 	ConfirmEnds bool
 	// Rack, if set, has a partition read from the replica that its leader names for that rack.

@@ -50,6 +50,8 @@ type lane struct {
 	heldBack  bool               // the last request left a cursor out, or was cut by the budget
 	reroute   bool               // leaders were looked up since the last request
 	size      int                // the most bytes to ask for
+
+	roundTrip time.Duration // it belongs to the lane's goroutine
 }
 
 // poll is one request and the cursors that it serves.
@@ -96,7 +98,7 @@ func (l *lane) run() {
 		switch {
 		case err == nil:
 			if l.deliver(r, resp) < trickleBytes {
-				loop.Sleep(f.ctx, f.opts.Pace-time.Since(r.sent))
+				loop.Sleep(f.ctx, l.pauseAfter(r.sent, time.Now()))
 			}
 		case ctx.Err() == nil:
 			l.disband(err)

@@ -32,7 +32,7 @@ const (
 	// leavePatience bounds the goodbye to brokers that may be gone.
 	leavePatience = 3 * time.Second
 
-	// Input is fetched at most this often while it trickles in, and a standby's changelog this often.
+	// Input that trickles in is fetched this often, unless commits set the time, and a standby's changelog this often.
 	inputPace   = 4 * time.Millisecond
 	standbyPace = 100 * time.Millisecond
 )
@@ -54,6 +54,7 @@ type worker struct {
 	upstream   *progress.Watcher
 	untilEnd   *untilEnd // nil unless the job runs until the end
 	committer  *commit.Committer
+	beat       commit.Beat
 	supervisor *supervisor
 	rollout    *rollout
 
@@ -99,7 +100,9 @@ func runWorker(ctx context.Context, p *process) (err error) {
 	if p.config.ReadFromRack {
 		rack = p.config.Rack
 	}
-	w.inputs = fetch.New(clients[1], fetch.Options{Budget: p.budget.fetched, Pace: inputPace, ConfirmEnds: true, Rack: rack, Setback: setback})
+	w.inputs = fetch.New(clients[1], fetch.Options{
+		Budget: p.budget.fetched, Pace: inputPace, CommitAfter: w.beat.After, ConfirmEnds: true, Rack: rack, Setback: setback,
+	})
 	defer w.inputs.Close()
 	w.restores = fetch.New(clients[2], fetch.Options{Budget: p.budget.fetched, Rack: rack, Setback: setback})
 	defer w.restores.Close()
@@ -270,7 +273,7 @@ func (w *worker) newSupervisor() *supervisor {
 func (w *worker) newCommitter() *commit.Committer {
 	p := w.process
 	return commit.New(commit.Config{
-		Member: w.member, Open: w.openProducer, Interval: p.config.CommitInterval, MaxBytes: p.budget.finished,
+		Member: w.member, Open: w.openProducer, Interval: p.config.CommitInterval, Beat: &w.beat, MaxBytes: p.budget.finished,
 		TopicsVersion: func() uint64 { return w.layouts.Current().Version }, StartCountCheck: w.layouts.StartCountCheck,
 		Stop: w.stop, StopCtx: w.stopCtx, Log: p.log, Trouble: p.trouble,
 		OnChange: w.supervisor.wakeUp, OnOutcome: p.metrics.Outcome, OnFailure: w.layouts.Catalog.InvalidateLimits,
