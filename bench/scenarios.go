@@ -64,6 +64,7 @@ var scenarios = []scenario{
 	{name: "rescale", about: "12 partitions become 18, beside a restore of the same state", job: ledgerJob, sides: ours, run: rescale},
 	{name: "partitions", about: "the backlog on 500 partitions", job: ledgerJob, sides: ours, run: backlogOf(4_000_000, 100_000, 500)},
 	{name: "long", about: "backlogs of 2M and 20M", job: ledgerJob, sides: ours, run: longBacklog},
+	{name: "keys", about: "100,000 and 1M accounts, as a yardstick for the next two", job: variantJob, sides: ours, run: pending("plain")},
 	{name: "timers", about: "100,000 and 1M pending timers", job: variantJob, sides: ours, run: pending("timers")},
 	{name: "windows", about: "100,000 and 1M open windows", job: variantJob, sides: ours, run: pending("windows")},
 	{name: "sessions", about: "20,000 and 200,000 open sessions of one key", job: fanoutJob, sides: ours, run: tenfold(openSessions)},

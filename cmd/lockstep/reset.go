@@ -115,7 +115,7 @@ func printResetPlan(out io.Writer, plan repair.Plan) {
 	}
 	for _, d := range plan.Dropped {
 		if d.Partitions > 0 {
-			fmt.Fprintf(out, "Topic %s is deleted, and created again with %d partitions.\n", d.Topic, d.Partitions)
+			fmt.Fprintf(out, "Topic %s is deleted, and created again with %s.\n", d.Topic, partitionCount(d.Partitions))
 		} else {
 			fmt.Fprintf(out, "Topic %s is deleted. The job creates it again.\n", d.Topic)
 		}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -87,11 +88,11 @@ func (o topicOrder) create(ctx context.Context, client *kgo.Client, name string,
 	case err != nil:
 		return err
 	case existed && o.partitions > 0 && topic.partitions != int(o.partitions):
-		return fmt.Errorf("topic %q exists with %d partitions, not %d", name, topic.partitions, o.partitions)
+		return fmt.Errorf("topic %q exists with %s, not %d", name, partitionCount(topic.partitions), o.partitions)
 	case existed:
-		fmt.Fprintf(out, "Topic %s exists, with %d partitions.\n", name, topic.partitions)
+		fmt.Fprintf(out, "Topic %s exists, with %s.\n", name, partitionCount(topic.partitions))
 	default:
-		fmt.Fprintf(out, "Created topic %s, with %d partitions.\n", name, topic.partitions)
+		fmt.Fprintf(out, "Created topic %s, with %s.\n", name, partitionCount(topic.partitions))
 	}
 	return nil
 }
@@ -143,3 +144,5 @@ func listTopics(ctx context.Context, admin *kadm.Client, _ []string) (groupsAnsw
 	}
 	return list, nil
 }
+
+func partitionCount[N int | int32](n N) string { return english.Plural(int(n), "partition", "") }

@@ -43,7 +43,7 @@ func deleteTopics(ctx context.Context, client *kgo.Client, names []string, execu
 	}
 	for _, name := range names {
 		if !execute {
-			fmt.Fprintf(out, "Topic %s, with %d partitions, would be deleted. Add --execute to do so.\n", name, found.Topics[name].Partitions)
+			fmt.Fprintf(out, "Topic %s, with %s, would be deleted. Add --execute to do so.\n", name, partitionCount(found.Topics[name].Partitions))
 			continue
 		}
 		if err := topics.Delete(ctx, client, found.Topics[name]); err != nil {

@@ -102,7 +102,7 @@ func (c *Committer) commit(e *Epoch, b batch) error {
 	c.holdup.begin(began)
 	awaitCounts := c.config.StartCountCheck(e.ctx, b.stages())
 	verify := func() error { return cmp.Or(awaitCounts(), c.verify(b)) }
-	w := waves{batch: b, records: &c.records}
+	w := waves{batch: b, records: &c.records, most: waveRecords}
 	outcome, err := c.producer.Commit(e.ctx, txn.Transaction{Offsets: b.offsets, Records: w.next(), More: w.next, Generation: c.generation(b), Verify: verify})
 	took := time.Since(began)
 	c.holdup.end(err)

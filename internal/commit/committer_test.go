@@ -102,17 +102,22 @@ func (r *rig) runTask(changelogAt int64) (*Epoch, *state.Copy) {
 	kafkatest.Receive(r.t, "an epoch", r.changed)
 	epoch, local := r.Epoch(), r.db.Create(state.Source{}, time.Now())
 	own := epoch.NewTask(Owner{ID: only, Tenure: 1, Changelog: "log", Position: changelogAt})
+	own.Start(r.newSource(local, own.Finished))
+	own.Retire()
+	return epoch, local
+}
+
+func (r *rig) newSource(local *state.Copy, finished func(bytes int)) *task.Task {
+	r.t.Helper()
 	source, err := task.New(task.Env{
 		Plan:  new(graph.Plan),
 		Stage: &graph.Stage{Name: "main"}, Copy: local, Changelog: &task.Topic{Name: "log"}, Feeds: make([]task.Feed, 1),
-		Start: changelog.Commit{Inputs: []changelog.Input{{Topic: "in", Offset: 7}}}, Now: time.Now, Moment: time.Now, Finished: own.Finished,
+		Start: changelog.Commit{Inputs: []changelog.Input{{Topic: "in", Offset: 7}}}, Now: time.Now, Moment: time.Now, Finished: finished,
 	})
 	if err != nil {
 		r.t.Fatal(err)
 	}
-	own.Start(source)
-	own.Retire()
-	return epoch, local
+	return source
 }
 
 func succeed(*rig) error { return nil }

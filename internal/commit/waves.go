@@ -10,6 +10,7 @@ const waveRecords, waveBytes = 24_000, 3 << 20
 type waves struct {
 	batch   batch
 	records *[]kgo.Record // the wave that is under way
+	most    int           // records
 	ends    []partEnd     // the commit records in it
 
 	part, block int // where the next wave begins
@@ -29,7 +30,7 @@ func (w *waves) next() []kgo.Record {
 	clear(records)
 	records, w.ends = records[:0], w.ends[:0]
 
-	for bytes := 0; w.part < len(w.batch.parts) && len(records) < waveRecords && bytes < waveBytes; {
+	for bytes := 0; w.part < len(w.batch.parts) && len(records) < w.most && bytes < waveBytes; {
 		p := &w.batch.parts[w.part]
 		if !p.commits() {
 			w.part++

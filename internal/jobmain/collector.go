@@ -28,7 +28,7 @@ func paceCollector(memory int64) {
 	for _, class := range []string{"objects", "free", "released"} {
 		other -= readMetric("/memory/classes/heap/" + class + ":bytes")
 	}
-	debug.SetMemoryLimit(max(memory*9/10, other+live*(100+percent)/100))
+	debug.SetMemoryLimit(max(memory*7/8, other+live*(100+percent)/100))
 	runtime.AddCleanup(new(*byte), paceCollector, memory) // Again after the next collection.
 }
 

@@ -171,7 +171,7 @@ func (t *Task) load(in *input) error {
 		}
 	}
 	in.source, in.stray = source, in.handover != nil && in.handover.isStray(r)
-	if in.inOrder = false; isHandedOver(r) {
+	if isHandedOver(r) {
 		if err := in.unwrapHandedOver(); err != nil {
 			return err
 		}

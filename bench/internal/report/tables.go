@@ -264,7 +264,8 @@ func growth() table {
 		change("1M and 10M payments of state: wait for a restore", "growth", "small/lost", "large/lost", "wait", "s"),
 	}}
 	for _, c := range [][2]string{
-		{"long", "Backlogs of 2M and 20M"}, {"timers", "100,000 and 1M pending timers"}, {"windows", "100,000 and 1M open windows"},
+		{"long", "Backlogs of 2M and 20M"}, {"keys", "100,000 and 1M accounts, with no timer or window"},
+		{"timers", "100,000 and 1M pending timers"}, {"windows", "100,000 and 1M open windows"},
 	} {
 		cost := change(c[1]+": processor time per record", c[0], "small", "large", "cpu", "µs")
 		cost.most = 1.2 // the same, but for noise
