@@ -31,15 +31,21 @@ func SumIntegers(c *task.Call, _ Index, state, part []byte, by int64) []byte {
 	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(c.Room(integerSumSize), high), low)
 }
 
-// ReadIntegerSum reads the state of [SumIntegers].
-func ReadIntegerSum(c *task.Call, state []byte) (sum IntegerSum) {
-	if len(state) == integerSumSize {
+// ReadIntegerSum reads the state of [SumIntegers]. That may also be in the form of [SumFloats], which never has 16 bytes.
+func ReadIntegerSum(c *task.Call, state []byte) IntegerSum {
+	switch len(state) {
+	case 0:
+		return IntegerSum{}
+	case integerSumSize:
 		return IntegerSum{int64(binary.BigEndian.Uint64(state)), binary.BigEndian.Uint64(state[8:])}
 	}
-	if len(state) > 0 {
+	whole, accuracy := ReadFloatSum(c, state).Int(nil)
+	if accuracy != big.Exact {
 		c.Fail(errFormat("a sum"))
+		return IntegerSum{}
 	}
-	return sum
+	low := new(big.Int).And(whole, new(big.Int).SetUint64(math.MaxUint64))
+	return IntegerSum{whole.Rsh(whole, 64).Int64(), low.Uint64()}
 }
 
 // Int64 returns the sum, and whether it fits.
