@@ -130,7 +130,10 @@ func TestTheSinkHasAJobsPlanMetricsProbesAndFailover(t *testing.T) {
 		}
 		return nil
 	})
-	start().AwaitLog("msg=landing")
+	// The job and the sink are two groups, and in each a worker watches its peers only once it has joined.
+	b := start()
+	b.AwaitLog("msg=landing")
+	b.AwaitLog("msg=running")
 	a.Kill()
 	w.pay(100)
 	w.await()
