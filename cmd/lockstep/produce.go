@@ -112,7 +112,7 @@ func (p *production) run(ctx context.Context, input *spooledInput) error {
 		p.format.maxBytes = topic.maxRecordBytes()
 	}
 	if p.partitions != 0 && int(p.partitions) != topic.partitions {
-		fmt.Fprintf(p.messages, "%s already exists with %s: --partitions is ignored\n", p.topic, english.Plural(topic.partitions, "partition", ""))
+		fmt.Fprintf(p.messages, "%s already exists with %s: --partitions is ignored\n", p.topic, partitionCount(topic.partitions))
 	}
 	if err := p.checkDestination(topic, summary); err != nil {
 		return fmt.Errorf("%w; nothing was sent", err)

@@ -60,18 +60,13 @@ func (c *Committer) seal(e *Epoch, now time.Time) (b batch) {
 		}
 		if p.commits() {
 			b.records += p.work.Len()
-		}
-	}
-	e.makeRoom(b.bytes)
-
-	for _, p := range b.parts {
-		if p.commits() {
 			// All of a task's inputs go in, moved or not: they are what the broker fences the transaction by.
 			for _, in := range p.work.Inputs {
 				b.offsets = append(b.offsets, txn.Offset{Topic: in.Topic, Partition: p.task.owner.ID.Partition, Offset: in.Offset, Metadata: p.work.Metadata})
 			}
 		}
 	}
+	e.makeRoom(b.bytes)
 	return b
 }
 
@@ -156,8 +151,8 @@ func (c *Committer) verify(b batch) error {
 		if p.task.lostIn(view) {
 			return fmt.Errorf("task %s was lost before its work could commit", owner.ID)
 		}
-		if offset := p.commitOffset; offset < p.task.Position() {
-			return fmt.Errorf("changelog %s[%d] took a record at offset %d, and had reached %d", owner.Changelog, owner.ID.Partition, offset, p.task.Position())
+		if p.commitOffset < p.task.Position() {
+			return fmt.Errorf("changelog %s[%d] took a record at offset %d, and had reached %d", owner.Changelog, owner.ID.Partition, p.commitOffset, p.task.Position())
 		}
 	}
 	return nil

@@ -9,8 +9,8 @@ import (
 )
 
 // Tuple returns a codec for keys that are structs. They sort by their first field, then by their second, and so on,
-// so a table's Range and Leading work on them. It also suits flat values in a table or a re-key, for which it is several
-// times as fast as [JSON].
+// so a table's Range and Leading work on them. It also suits flat values in a table or a re-key, for which it costs
+// less than [JSON].
 //
 // Every field must be exported, and be a string, a []byte, an array of bytes, an integer, a bool, a float or a
 // time.Time. Once state is stored in this form, the fields keep their names, order and kinds; an integer may be
