@@ -77,6 +77,7 @@ func (s *switcher) fill(ctx context.Context, made map[string]topics.Info, produc
 	client, err := kgo.NewClient(append(s.Client.Opts(),
 		kgo.RequiredAcks(kgo.AllISRAcks()), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.StopProducerOnDataLossDetected(),
 		kgo.ProducerBatchCompression(kgo.SnappyCompression()), kgo.RecordDeliveryTimeout(Patience),
+		kgo.AlwaysRetryEOF(), // The settings have worked, so a broker that hangs up is restarting.
 		kgo.MaxBufferedBytes(buffer), kgo.MaxBufferedRecords(int(s.Memory/16/bufferedRecordBytes)),
 		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 { return int32(min(made[topic].MaxBytesToSend(), 100<<20)) }),
 	)...)

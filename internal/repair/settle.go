@@ -82,6 +82,7 @@ func (s *settler) newProducer() (*kgo.Client, error) {
 		kgo.TransactionTimeout(redriveTimeout),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.StopProducerOnDataLossDetected(),
+		kgo.AlwaysRetryEOF(), // The settings have worked, so a broker that hangs up is restarting.
 		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 { return int32(max(512, min(s.limits[topic], maxRecordBytes))) }),
 	)...)
 }

@@ -56,6 +56,7 @@ func (s *scene) must(err error) {
 // eventually fails at once if the output is already wrong, or if a worker has stopped unasked.
 func (s *scene) eventually(check func() error) {
 	s.t.Helper()
+	defer s.logStatusIfFailed()
 	kafkatest.Eventually(s.t, kafkatest.Timeout, func() error {
 		s.t.Helper()
 		if s.watch != nil && s.watch.Report().Broken() {
@@ -68,6 +69,18 @@ func (s *scene) eventually(check func() error) {
 		}
 		return check()
 	})
+}
+
+// logStatusIfFailed tells a worker that is stuck from one that is slow.
+func (s *scene) logStatusIfFailed() {
+	if !s.t.Failed() {
+		return
+	}
+	for _, w := range s.workers {
+		if !w.stopped() {
+			s.t.Logf("the status of %s: %s", w.name, w.status())
+		}
+	}
 }
 
 func (s *scene) until(what string, holds func() bool) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -23,9 +24,12 @@ import (
 
 func ownKey(r textRecord) string { return r.Key }
 
-// ownKeySlowly keeps a stage busy over many commits.
+// ownKeySlowly keeps a stage busy over many commits. It sleeps for one key in a hundred, since on a busy machine even the
+// shortest sleep lasts a turn of the scheduler.
 func ownKeySlowly(r textRecord) string {
-	time.Sleep(200 * time.Microsecond)
+	if strings.HasSuffix(r.Key, "00") {
+		time.Sleep(50 * time.Millisecond)
+	}
 	return r.Key
 }
 

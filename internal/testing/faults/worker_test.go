@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"regexp"
@@ -187,17 +188,36 @@ type callsStatus struct {
 	Waiting, Ended, Failed int
 }
 
-func (w *worker) tasks() []taskStatus {
-	w.t.Helper()
-	address := w.awaitLog(`http(?:://|=)(127\.0\.0\.1:\d+)\D`)[1]
+var servingAt = regexp.MustCompile(`http(?:://|=)(127\.0\.0\.1:\d+)\D`)
+
+// status is the answer to /status, or nil from a worker that does not serve it.
+func (w *worker) status() []byte {
+	address := servingAt.FindStringSubmatch(w.log.String())
+	if address == nil {
+		return nil
+	}
 	client := http.Client{Timeout: kafkatest.Timeout, Transport: &http.Transport{DisableKeepAlives: true}}
-	response, err := client.Get("http://" + address + "/status")
+	response, err := client.Get("http://" + address[1] + "/status")
 	if err != nil {
-		return nil // It has stopped, which the scene reports.
+		return nil
 	}
 	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		return nil
+	}
+	return body
+}
+
+func (w *worker) tasks() []taskStatus {
+	w.t.Helper()
+	w.awaitLog(servingAt.String())
+	body := w.status()
+	if body == nil {
+		return nil // It has stopped, which the scene reports.
+	}
 	var status struct{ Tasks []taskStatus }
-	w.must(json.NewDecoder(response.Body).Decode(&status))
+	w.must(json.Unmarshal(body, &status))
 	return status.Tasks
 }
 

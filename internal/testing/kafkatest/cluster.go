@@ -3,6 +3,7 @@ package kafkatest
 import (
 	"context"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -71,10 +72,10 @@ func (c *Cluster) Options() []kgo.Opt {
 	return []kgo.Opt{kgo.SeedBrokers(c.Brokers...), kgo.MetadataMinAge(20 * time.Millisecond)}
 }
 
-// NewClient returns a client that is closed when the test ends.
+// NewClient returns a client that is closed when the test ends. It does not take a broker that dies for one that wants TLS.
 func (c *Cluster) NewClient(opts ...kgo.Opt) *kgo.Client {
 	c.t.Helper()
-	client, err := kgo.NewClient(append(c.Options(), opts...)...)
+	client, err := kgo.NewClient(slices.Concat(c.Options(), []kgo.Opt{kgo.AlwaysRetryEOF()}, opts)...)
 	if err != nil {
 		c.t.Fatalf("configure a client: %v", err)
 	}
