@@ -2,7 +2,6 @@ version: "2"
 
 run:
   tests: true
-  timeout: 10m
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused

@@ -24,11 +24,10 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-const (
-	ledgerJob = "../../../examples/ledger"
-	// stallLimit is how long the job may take to catch up.
-	stallLimit = 90 * time.Second
-)
+const ledgerJob = "../../../examples/ledger"
+
+// stallLimit is how long the job may take to catch up.
+var stallLimit = kafkatest.Stretched(90 * time.Second)
 
 // fleet is the workers of one job, with its load.
 type fleet struct {

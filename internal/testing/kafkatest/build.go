@@ -23,8 +23,12 @@ type target struct {
 // relative to the test's directory. If the test runs under the race detector, so does the executable.
 func Build(t testing.TB, pkg string) string {
 	t.Helper()
+	return buildOnce(t, target{pkg, underRaceDetector()})
+}
+
+func underRaceDetector() bool {
 	info, ok := debug.ReadBuildInfo()
-	return buildOnce(t, target{pkg, ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})})
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 // BuildAsReleased is Build without the race detector, under which Pebble also checks its own invariants and a worker is

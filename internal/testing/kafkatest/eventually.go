@@ -6,7 +6,15 @@ import (
 )
 
 // Timeout bounds each wait of this package. It is generous, since only a failing test waits that long.
-const Timeout = time.Minute
+var Timeout = Stretched(time.Minute)
+
+// Stretched lengthens the bound of a wait under the race detector, with which programs are many times slower.
+func Stretched(bound time.Duration) time.Duration {
+	if underRaceDetector() {
+		return 3 * bound
+	}
+	return bound
+}
 
 // Eventually calls check until it returns nil. If that takes longer than timeout, the test fails with its last error.
 func Eventually(t testing.TB, timeout time.Duration, check func() error) {
