@@ -26,6 +26,7 @@ func (r *cutReader) consistentEnds(ctx context.Context) (ends, error) {
 	if quiet, err := r.quietEnds(ctx); quiet != nil || err != nil {
 		return quiet, err
 	}
+	r.job.Log.Info("asking the workers to pause their commits for a moment")
 	held, release, err := worker.HoldCommits(ctx, r.job.config, r.job.Client.Opts())
 	if err != nil {
 		return nil, err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"math"
 	"os"
 	"path/filepath"
@@ -23,8 +24,6 @@ import (
 const (
 	// caughtUpWithin is how long a pass over the job's topics may take for the next to be the last.
 	caughtUpWithin = time.Second
-	// maxPasses is after how many passes a job that writes too fast for that is cut all the same.
-	maxPasses = 10
 	// maxCuts is how often a savepoint is tried.
 	maxCuts = 5
 )
@@ -102,16 +101,8 @@ func isOvertaken(err error) bool {
 
 // chaseAndCut first reads close to the ends, so that the last pass is over before anything can overtake it.
 func (r *cutReader) chaseAndCut(ctx context.Context) error {
-	for pass, took := 0, time.Duration(math.MaxInt64); pass < maxPasses && took > caughtUpWithin; pass++ {
-		began := time.Now()
-		stable, err := r.ownEnds(ctx, topics.StableEnd)
-		if err == nil {
-			err = r.catchUp(ctx, stable)
-		}
-		if err != nil && !isOvertaken(err) {
-			return err
-		}
-		took = time.Since(began)
+	if err := chase(func() error { return r.passToStableEnds(ctx) }, r.job.Log); err != nil {
+		return err
 	}
 	consistent, err := r.consistentEnds(ctx)
 	if err != nil {
@@ -119,6 +110,34 @@ func (r *cutReader) chaseAndCut(ctx context.Context) error {
 	}
 	r.cut.Taken = time.Now()
 	return r.catchUp(ctx, consistent)
+}
+
+// chase repeats a pass until one is short, or hardly shorter than the last. The job then writes nearly as fast as it
+// is read, or the time goes into round trips, and another pass would gain nothing.
+func chase(pass func() error, log *slog.Logger) error {
+	for last := time.Duration(math.MaxInt64); ; {
+		began := time.Now()
+		if err := pass(); err != nil && !isOvertaken(err) {
+			return err
+		}
+		took := time.Since(began)
+		if took <= caughtUpWithin {
+			return nil
+		}
+		log.Info("read the job's topics up to where they ended", "took", took.Round(time.Millisecond))
+		if took > last/4*3 {
+			return nil
+		}
+		last = took
+	}
+}
+
+func (r *cutReader) passToStableEnds(ctx context.Context) error {
+	stable, err := r.ownEnds(ctx, topics.StableEnd)
+	if err != nil {
+		return err
+	}
+	return r.catchUp(ctx, stable)
 }
 
 // checkStillTheSame refuses a cut of nothing, and one that a release or a repair has overtaken.
