@@ -49,7 +49,8 @@ func (c *Checkpoint) Save(offset int64, caughtUp time.Time) error {
 	r := cmp.Or(db.idleRun.Swap(nil), new(run))
 	for _, data := range c.frozen {
 		for _, e := range entries(data) {
-			if f := e.fields(); e.changesCopy() {
+			if e.changesCopy() {
+				f := e.fields()
 				add(r, c.tables[f.table].prefix, f.key, f.value, e.kind().present())
 			}
 		}

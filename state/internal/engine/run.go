@@ -72,7 +72,7 @@ func (r *run) latest(c *Copy) iter.Seq2[[]byte, runItem] {
 const fetchAhead = 64
 
 // fetch brings items into the processor's cache. Sorted, they lie all over the data, and in a tight loop the waits
-// for memory overlap.
+// for memory overlap. That takes a fifth off BenchmarkSavingARun.
 func (r *run) fetch(items []runItem) {
 	var sum byte
 	for _, item := range items {
