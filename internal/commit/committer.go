@@ -47,7 +47,6 @@ type Config struct {
 	Member Member
 	// Open takes a new producer epoch, whose client has the hook. It fails only if it never can succeed.
 	Open     func(context.Context, kgo.HookBrokerThrottle) (Producer, error)
-	Interval time.Duration // between the starts of two commits
 	Beat     *Beat
 	MaxBytes int // of finished work that awaits a commit
 
@@ -166,7 +165,6 @@ func (c *Committer) noteFailure(err error) error {
 func (c *Committer) serve(e *Epoch) error {
 	ticker := time.NewTicker(checkEvery)
 	defer ticker.Stop()
-	var last time.Time
 	for {
 		select {
 		case <-e.wake:
@@ -175,7 +173,7 @@ func (c *Committer) serve(e *Epoch) error {
 			return e.ctx.Err()
 		}
 		c.awaitQuota(e.ctx)
-		c.gather(e, last)
+		c.gather(e)
 		c.holdForSavepoint(e.ctx)
 		now := time.Now()
 		b := c.seal(e, now)
@@ -189,8 +187,7 @@ func (c *Committer) serve(e *Epoch) error {
 			}
 		}
 		if len(b.offsets) > 0 {
-			last = now
-			c.config.Beat.begin(now, c.config.Interval)
+			c.config.Beat.begin(now)
 			if err := c.commit(e, b); err != nil {
 				return err
 			}
@@ -214,14 +211,14 @@ func (c *Committer) awaitQuota(ctx context.Context) {
 }
 
 // gather lets work pile up until it is time to commit it.
-func (c *Committer) gather(e *Epoch, last time.Time) {
+func (c *Committer) gather(e *Epoch) {
 	began := time.Now()
 	for e.ctx.Err() == nil && !e.full() {
 		tasks := e.snapshot()
 		if slices.ContainsFunc(tasks, func(t *Task) bool { return t.leaving.Load() }) {
 			return
 		}
-		due := last.Add(c.config.Interval)
+		due := c.config.Beat.due()
 		if onlyBacklog(tasks) && began.Add(backlogDelay).After(due) {
 			due = began.Add(backlogDelay)
 		}

@@ -133,11 +133,11 @@ func (m *Matcher) Receive(c *task.Call, foreign, message []byte) {
 		c.Delete(m.Left, place)
 	case vanishes:
 		c.Delete(m.Left, place)
-		m.send(c, key, newVersion(rank, nil))
+		m.send(c, key, newVersion(c, rank, nil))
 	case standsAlone:
 		m.answer(c, key, rank, row, nil)
 	case refers, refersAnew:
-		c.Put(m.Left, place, briefVersion(c, rank, row))
+		c.Put(m.Left, place, newVersion(c, rank, row))
 		if right, matched := m.right.Get(c, foreign); matched || m.keepAlone || kind == refersAnew {
 			m.answer(c, key, rank, row, right)
 		}
@@ -149,7 +149,7 @@ func (m *Matcher) answer(c *task.Call, key []byte, rank int64, left, right []byt
 	if right != nil || m.keepAlone {
 		result = m.combine(c, key, left, right)
 	}
-	m.send(c, key, briefVersion(c, rank, result))
+	m.send(c, key, newVersion(c, rank, result))
 }
 
 // Results is the third stage.

@@ -12,17 +12,9 @@ import (
 // and the value.
 type version []byte
 
-func newVersion(at int64, value []byte) version {
-	return appendVersion(make([]byte, 0, task.TimeSize+1+len(value)), at, value)
-}
-
-// briefVersion is newVersion in the call's room.
-func briefVersion(c *task.Call, at int64, value []byte) version {
-	return appendVersion(c.Room(task.TimeSize+1+len(value)), at, value)
-}
-
-func appendVersion(empty []byte, at int64, value []byte) version {
-	v := append(task.AppendTime(empty, at), 0)
+// newVersion is valid until the call ends.
+func newVersion(c *task.Call, at int64, value []byte) version {
+	v := append(task.AppendTime(c.Room(task.TimeSize+1+len(value)), at), 0)
 	if value != nil {
 		v[task.TimeSize] = 1
 	}
@@ -61,7 +53,7 @@ func (v *Versions) Set(c *task.Call, key, value []byte) {
 	stored, replaces := c.Get(v.Table, key)
 	if old := version(stored); replaces {
 		if at < old.start() && v.ByTime {
-			v.insertEarlier(c, key, newVersion(at, value), old.start())
+			v.insertEarlier(c, key, newVersion(c, at, value), old.start())
 			return
 		}
 		at = max(at, old.start())
@@ -72,7 +64,7 @@ func (v *Versions) Set(c *task.Call, key, value []byte) {
 	if value == nil && !v.ByTime {
 		c.Enqueue(v.sweep, at, key, nil)
 	}
-	c.Put(v.Table, key, newVersion(at, value))
+	c.Put(v.Table, key, newVersion(c, at, value))
 }
 
 // keep stores a version that holds until end.
@@ -162,7 +154,7 @@ func (l Latest) Set(c *task.Call, key, value []byte) {
 	if value == nil && !l.ByTime {
 		c.Delete(l.Table, key)
 	} else {
-		c.Put(l.Table, key, newVersion(c.Time(), value))
+		c.Put(l.Table, key, newVersion(c, c.Time(), value))
 	}
 }
 

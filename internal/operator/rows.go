@@ -60,7 +60,7 @@ func (r *Rows) Set(c *task.Call, key, row []byte, rank int64) (old []byte, chang
 			c.Delete(r.Table, key)
 		}
 	case changed, !found, version(stored).start() < rank:
-		c.Put(r.Table, key, briefVersion(c, rank, row))
+		c.Put(r.Table, key, newVersion(c, rank, row))
 	}
 	return old, changed
 }

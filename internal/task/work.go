@@ -61,19 +61,11 @@ func (w *Work) room(records, bytes int) *outputs {
 	return block
 }
 
-// Records appends the work's outputs and changelog records to dst. The last is the commit record. They are valid
-// until Release.
-func (w *Work) Records(dst []kgo.Record, now time.Time) []kgo.Record {
-	for block := range w.blocks {
-		dst, _ = w.Block(dst, block, now)
-	}
-	return dst
-}
-
-// Blocks is the number of small pieces in which [Work.Block] gives the records.
+// Blocks is the number of small pieces in which [Work.Block] gives the outputs and changelog records. The last of all
+// is the commit record.
 func (w *Work) Blocks() int { return len(w.blocks) }
 
-// Block is Records for one piece. It also returns the size of their keys, values and headers.
+// Block appends one piece's records to dst, and returns the size of their keys, values and headers. They are valid until Release.
 func (w *Work) Block(dst []kgo.Record, block int, now time.Time) (_ []kgo.Record, bytes int) {
 	return w.blocks[block].records(dst, now), len(w.blocks[block].data)
 }

@@ -98,24 +98,24 @@ func (c Config) check() error {
 // budget divides --memory. The parts are limits, and they are not all reached at once: a worker that restores
 // has not filled its cache.
 type budget struct {
-	pebble   int // memtables and block cache
-	cache    int // table entries
-	finished int // work that awaits a commit; as much again may be in the open transaction
-	call     int // what one call may write and emit
-	fetched  int // input read ahead; as much again for restores, and half for standbys
-	restore  int // the buffer of each large restore
-	globals  int // cached entries of global tables
-	queries  int // the pages of clients' queries; as much again for those of peers
-	calls    int // records, requests and results that wait for slow calls or for their turn
+	pebble    int // memtables and block cache
+	cache     int // table entries
+	finished  int // work that awaits a commit; as much again may be in the open transaction
+	perCall   int // what one call may write and emit
+	fetched   int // input read ahead; as much again for restores, and half for standbys
+	restore   int // the buffer of each large restore
+	globals   int // cached entries of global tables
+	queries   int // the pages of clients' queries; as much again for those of peers
+	slowSteps int // records, requests and results that wait for slow calls or for their turn
 }
 
 func divide(memory int64, plan *graph.Plan) budget {
 	part := int(memory / 32)
-	b := budget{pebble: 3 * part, cache: 14 * part, call: min(3*part, 128<<20), fetched: 2 * part, restore: min(part, 256<<20), globals: part, queries: 4 * part}
-	b.finished = b.call / 2
+	b := budget{pebble: 3 * part, cache: 14 * part, perCall: min(3*part, 128<<20), fetched: 2 * part, restore: min(part, 256<<20), globals: part, queries: 4 * part}
+	b.finished = b.perCall / 2
 	if len(plan.SlowSteps()) > 0 {
-		b.calls = 4 * part
-		b.cache -= b.calls
+		b.slowSteps = 4 * part
+		b.cache -= b.slowSteps
 	}
 	return b
 }

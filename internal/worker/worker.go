@@ -67,7 +67,7 @@ type worker struct {
 
 // runWorker runs one worker on the directory's database.
 func runWorker(ctx context.Context, p *process) (err error) {
-	w := &worker{process: p}
+	w := &worker{process: p, beat: commit.Beat{Interval: p.config.CommitInterval}}
 	w.stopCtx, w.stop = context.WithCancelCause(context.Background())
 	defer w.stop(nil)
 	w.db, err = state.Open(p.dir.Database(), state.Options{DiskCacheBytes: p.budget.pebble, CacheBytes: p.budget.cache, Logger: p.log, Failed: w.stop})
@@ -257,8 +257,8 @@ func (w *worker) newSupervisor() *supervisor {
 		wake:   make(chan struct{}, 1), roles: map[coordinator.TaskID]*role{},
 	}
 	s.roleEnv = &roleEnv{
-		job: p.job, deadLetters: p.config.DeadLetterErrors, maxCallBytes: p.budget.call,
-		callMemory: calls.NewBudget(p.budget.calls), callPatience: p.config.DrainTimeout / 4,
+		job: p.job, deadLetters: p.config.DeadLetterErrors, maxCallBytes: p.budget.perCall,
+		callMemory: calls.NewBudget(p.budget.slowSteps), callPatience: p.config.DrainTimeout / 4,
 		layouts: w.layouts, restorer: w.restorer, globals: w.globals, inputs: w.inputs, searches: w.restores, upstream: w.upstream, untilEnd: w.untilEnd,
 		takeovers: takeover.NewKafka(takeover.Config{
 			Group: w.group, Restorer: w.restorer, Layout: w.layouts.Current, StartLatest: p.config.StartLatest, StartAt: p.config.StartAt,
@@ -273,7 +273,7 @@ func (w *worker) newSupervisor() *supervisor {
 func (w *worker) newCommitter() *commit.Committer {
 	p := w.process
 	return commit.New(commit.Config{
-		Member: w.member, Open: w.openProducer, Interval: p.config.CommitInterval, Beat: &w.beat, MaxBytes: p.budget.finished,
+		Member: w.member, Open: w.openProducer, Beat: &w.beat, MaxBytes: p.budget.finished,
 		TopicsVersion: func() uint64 { return w.layouts.Current().Version }, StartCountCheck: w.layouts.StartCountCheck,
 		Stop: w.stop, StopCtx: w.stopCtx, Log: p.log, Trouble: p.trouble,
 		OnChange: w.supervisor.wakeUp, OnOutcome: p.metrics.Outcome, OnFailure: w.layouts.Catalog.InvalidateLimits,

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/lockstep-streams/lockstep/internal/changelog"
 	"github.com/lockstep-streams/lockstep/internal/graph"
 	"github.com/lockstep-streams/lockstep/internal/layout"
@@ -102,7 +104,11 @@ func (d *Driver) commit(r *runner) (read, committed bool) {
 		return false, false
 	}
 	defer work.Release()
-	for _, record := range work.Records(nil, d.now) {
+	var records []kgo.Record
+	for block := range work.Blocks() {
+		records, _ = work.Block(records, block, d.now)
+	}
+	for _, record := range records {
 		to := d.topic(record.Topic)
 		to.output = true
 		// The commit record comes last.
