@@ -111,7 +111,7 @@ type budget struct {
 
 func divide(memory int64, plan *graph.Plan) budget {
 	part := int(memory / 32)
-	b := budget{pebble: 3 * part, cache: 14 * part, perCall: min(3*part, 128<<20), fetched: 2 * part, restore: min(part, 256<<20), globals: part, queries: 4 * part}
+	b := budget{pebble: 3 * part, cache: 12 * part, perCall: min(3*part, 128<<20), fetched: 2 * part, restore: min(part, 256<<20), globals: part, queries: 4 * part}
 	b.finished = b.perCall / 2
 	if len(plan.SlowSteps()) > 0 {
 		b.slowSteps = 4 * part
