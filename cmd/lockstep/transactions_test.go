@@ -18,7 +18,7 @@ import (
 // strand leaves a transaction open under a worker's id, as that worker's death would.
 func (p *patient) strand(instance string, record *kgo.Record) (id string, producer *kgo.Client) {
 	id = txn.ID(p.name, instance)
-	producer = p.NewClient(kgo.TransactionalID(id), kgo.TransactionTimeout(2*kafkatest.Timeout))
+	producer = p.NewClient(kgo.TransactionalID(id), kgo.TransactionTimeout(kafkatest.OpenFor))
 	if err := producer.BeginTransaction(); err != nil {
 		p.t.Fatal(err)
 	}
@@ -38,7 +38,7 @@ func TestTransactionsShowsWhatBlocksAndFencesTheDead(t *testing.T) {
 	dead, _ := p.strand("dead", &kgo.Record{Topic: p.output, Value: []byte("never")})
 
 	listed := p.lockstep("transactions", p.name).printed(t,
-		foreign+` +foreign +Ongoing +[\d.]+m?s +2m0s +`+p.input+`\[0\]@1\n`, regexp.QuoteMeta(dead)+` +departed +Ongoing .*`+p.output+`\[0\]`)
+		foreign+` +foreign +Ongoing +[\d.]+m?s +`+kafkatest.OpenFor.String()+` +`+p.input+`\[0\]@1\n`, regexp.QuoteMeta(dead)+` +departed +Ongoing .*`+p.output+`\[0\]`)
 	if strings.Contains(listed.output, elsewhere) {
 		t.Errorf("a transaction that blocks nothing of the job is listed:\n%s", listed.output)
 	}

@@ -8,6 +8,9 @@ import (
 // Timeout bounds each wait of this package. It is generous, since only a failing test waits that long.
 var Timeout = Stretched(time.Minute)
 
+// OpenFor is the timeout of a transaction that a test leaves open. It outlasts any wait.
+var OpenFor = 2 * Timeout
+
 // Stretched lengthens the bound of a wait under the race detector, with which programs are many times slower.
 func Stretched(bound time.Duration) time.Duration {
 	if underRaceDetector() {

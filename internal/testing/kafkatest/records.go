@@ -33,7 +33,7 @@ func (c *Cluster) ProduceTo(topic string, partition int32, records ...*kgo.Recor
 func (c *Cluster) Begin(topic string, records ...*kgo.Record) (id string, end func(commit bool)) {
 	c.t.Helper()
 	id = c.Name("txn")
-	client := c.NewClient(kgo.TransactionalID(id), kgo.TransactionTimeout(2*Timeout))
+	client := c.NewClient(kgo.TransactionalID(id), kgo.TransactionTimeout(OpenFor))
 	if err := client.BeginTransaction(); err != nil {
 		c.t.Fatalf("begin a transaction: %v", err)
 	}
