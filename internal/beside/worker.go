@@ -82,6 +82,7 @@ func (w *Worker) Serve(ctx context.Context, duties Duties) error {
 	}
 	var services sync.WaitGroup
 	services.Go(func() { _ = neighbours.Run(background) })
+	services.Go(func() { w.logWaits(serving) })
 	if duties.Watch != nil {
 		services.Go(func() { duties.Watch(serving, member) })
 	}

@@ -20,6 +20,14 @@ type Wait struct {
 	Open      bool          // an open transaction starts at the offset
 }
 
+// String ends the phrase "waiting for".
+func (w Wait) String() string {
+	if w.Open {
+		return fmt.Sprintf("an open transaction at offset %d of %s", w.Offset, w.Partition)
+	}
+	return fmt.Sprintf("offset %d of %s", w.Offset, w.Partition)
+}
+
 // Scanner reads stretches of partitions. It is safe for concurrent use if OnWait is.
 type Scanner struct {
 	Fetcher *Fetcher

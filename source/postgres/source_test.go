@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -43,6 +44,7 @@ func TestOnPostgres(t *testing.T) {
 		"a quiet source advances its slot":  quietSourceAdvances,
 		"only commits are confirmed":        onlyCommitsAreConfirmed,
 		"a slot that is lost or moved":      slotLostOrMoved,
+		"a wait is logged":                  waitIsLogged,
 		"topics that are changed":           topicsChanged,
 		"tables and roles that cannot work": tablesAndRoles,
 		"the plan":                          plan,
@@ -330,6 +332,31 @@ func slotLostOrMoved(l *lab) {
 
 	l.exec(`DROP PUBLICATION ` + l.slot())
 	l.refuses("publication "+l.slot()+" was dropped", "t")
+}
+
+func waitIsLogged(l *lab) {
+	l.exec(`CREATE TABLE items (id int PRIMARY KEY)`)
+	l.catchUp("items")
+	position := l.config.Job + "-source-position"
+	_, end := l.Begin(position, kafkatest.Record("stranger", "never committed"))
+	log, err := os.Create(filepath.Join(l.t.TempDir(), "log"))
+	if err != nil {
+		l.t.Fatal(err)
+	}
+	defer log.Close()
+	l.config.Logger = slog.New(slog.NewTextHandler(log, nil))
+	_, _, stop := l.start(nil, "items")
+	defer stop()
+	want := regexp.MustCompile(`a task is waiting.* for="an open transaction at offset \d+ of ` + position)
+	l.eventually(func() error {
+		if logged, err := os.ReadFile(log.Name()); err != nil || !want.Match(logged) {
+			return fmt.Errorf("the log has %q (%w)", logged, err)
+		}
+		return nil
+	})
+	end(false)
+	l.exec(`INSERT INTO items VALUES (1)`)
+	l.eventually(func() error { return l.compare("items", false) })
 }
 
 func topicsChanged(l *lab) {

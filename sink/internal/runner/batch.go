@@ -146,7 +146,7 @@ func (w *writing[T]) land(ctx context.Context, l *lane, s *slot[T], next int64) 
 			w.counted(len(b.Items), len(b.SetAside))
 			l.next.Store(next)
 			l.movedAt = time.Now()
-			w.waitFor("")
+			w.wait.Set("")
 			return refusal
 		}
 		bad := badRecords(err, map[int64]error{})

@@ -49,7 +49,7 @@ func (t *task) openJournal(ctx context.Context, topic topics.Info, format string
 		return nil, err
 	}
 	query := t.offsetsQuery()
-	query.OnWait = func(reason error) { t.waitFor(reason.Error()) }
+	query.OnWait = func(reason error) { t.wait.Set(reason.Error()) }
 	query.Ours = func(o txn.Offset) bool {
 		number, _ := changelog.ParseOffsetMetadata(o.Metadata)
 		return number > 0
@@ -97,7 +97,7 @@ func (t *task) readJournal(ctx context.Context, topic topics.Info, format string
 // scan is a [changelog.Scan] that does not sit out the transaction of a worker that is gone.
 func (t *task) scan(ctx context.Context, p fetch.Partition, span fetch.Span, visit func(*fetch.Record) (bool, error)) error {
 	onWait := func(wait fetch.Wait) error {
-		t.waitFor(fmt.Sprintf("offset %d of %s", wait.Offset, wait.Partition))
+		t.wait.Set(wait.String())
 		if wait.Open && t.member != nil {
 			_ = txn.FenceNonMembers(ctx, t.offsets, kafkaPatience) // Failing that, it times out.
 		}

@@ -103,12 +103,11 @@ func allAtEnd(lanes []*lane) bool {
 func (t *task) idle(ctx context.Context, input *lane, most time.Duration) {
 	waiting := ""
 	if ends := input.cursor.Ends(); time.Since(input.movedAt) > blockedAfter && input.read >= ends.Stable && ends.Stable < ends.High {
-		waiting = fmt.Sprintf("an open transaction at offset %d of %s", ends.Stable, input.at)
-		t.trouble.Warn("waiting for an open transaction", "partition", t.id.Partition, "offset", ends.Stable)
+		waiting = fetch.Wait{Partition: input.at, Offset: ends.Stable, Open: true}.String()
 	} else if err := input.cursor.Holdup(); err != nil {
 		waiting = describe(err)
 	}
-	t.waitFor(waiting)
+	t.wait.Set(waiting)
 	select {
 	case <-t.wake:
 	case <-time.After(most):

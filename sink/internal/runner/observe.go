@@ -1,8 +1,6 @@
 package runner
 
 import (
-	"time"
-
 	"github.com/lockstep-streams/lockstep/internal/observe"
 	"github.com/lockstep-streams/lockstep/internal/status"
 	jobtask "github.com/lockstep-streams/lockstep/internal/task"
@@ -18,10 +16,8 @@ func (w *sinkWorker) accounts() (tasks []observe.Task) {
 func (t *task) account() observe.Task {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	account := observe.Task{Status: status.Task{Stage: stageName, Partition: t.id.Partition, State: status.Starting, Waiting: t.waiting}}
-	if t.waiting != "" {
-		account.Status.WaitingSeconds = time.Since(t.waitingSince).Seconds()
-	}
+	account := observe.Task{Status: status.Task{Stage: stageName, Partition: t.id.Partition, State: status.Starting}}
+	t.wait.Show(&account.Status)
 	if len(t.lanes) == 0 {
 		return account
 	}

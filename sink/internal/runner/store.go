@@ -174,8 +174,8 @@ func (s *staging[T]) publishPending(ctx context.Context) (was bool, err error) {
 	if err != nil {
 		return true, fmt.Errorf("%w: the receipt in %s: %w", state.ErrFormat, s.record.Changelog, err)
 	}
-	s.waitFor("the destination to publish what has committed")
-	defer s.waitFor("")
+	s.wait.Set("the destination to publish what has committed")
+	defer s.wait.Set("")
 	return true, s.doubt(s.store.Publish(ctx, receipt))
 }
 
@@ -232,7 +232,7 @@ func (s *staging[T]) readOn(ctx context.Context) (moved bool, halt error) {
 		if next > l.next.Load() {
 			l.next.Store(next)
 			l.movedAt, moved = time.Now(), true
-			s.waitFor("")
+			s.wait.Set("")
 			if s.due.IsZero() {
 				s.due = l.movedAt.Add(withoutDraft)
 			}
@@ -295,7 +295,7 @@ func (s *staging[T]) addToDraft(ctx context.Context, value T) (err error) {
 func (s *staging[T]) finish(ctx context.Context) error {
 	var settings map[string]string
 	if s.added > 0 {
-		s.waitFor("the destination to take a draft")
+		s.wait.Set("the destination to take a draft")
 		receipt, err := s.draft.Seal(ctx)
 		if err != nil {
 			return err
@@ -304,11 +304,11 @@ func (s *staging[T]) finish(ctx context.Context) error {
 	}
 	s.closeDraft()
 	places := placesOf(s.lanes)
-	s.waitFor("the brokers to take a commit")
+	s.wait.Set("the brokers to take a commit")
 	if err := s.commit(ctx, places, settings, s.pending); err != nil {
 		return err
 	}
-	s.waitFor("")
+	s.wait.Set("")
 	s.counted(s.added, len(s.pending))
 	if len(s.pending) > 0 {
 		s.toldOfLetters()

@@ -25,8 +25,8 @@ func (w *writing[T]) findSuperseded(ctx context.Context, entries []entry[T]) err
 		return err
 	}
 	span.Start = max(span.Start, held.Start)
-	w.waitFor("a search for later records of the keys that were sent back")
-	defer w.waitFor("")
+	w.wait.Set("a search for later records of the keys that were sent back")
+	defer w.wait.Set("")
 	err = fetch.Scanner{Fetcher: w.lookups}.Scan(ctx, input.at, span, func(r *fetch.Record) (bool, error) {
 		if _, wanted := latest[string(r.Key)]; wanted && r.Key != nil {
 			latest[string(r.Key)] = r.Offset

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lockstep-streams/lockstep/coordinator"
+	"github.com/lockstep-streams/lockstep/internal/beside"
 	"github.com/lockstep-streams/lockstep/internal/failure"
 	jobtask "github.com/lockstep-streams/lockstep/internal/task"
 	"github.com/lockstep-streams/lockstep/internal/termtext"
@@ -40,10 +41,10 @@ type task struct {
 	// batchRecords is the size of the next batch for a database. It outlasts a failed attempt.
 	batchRecords int
 
-	mu           sync.Mutex
-	lanes        []*lane // of the latest attempt: the input, and then perhaps the redrive topic
-	waiting      string
-	waitingSince time.Time
+	wait beside.Wait
+
+	mu    sync.Mutex
+	lanes []*lane // of the latest attempt: the input, and then perhaps the redrive topic
 }
 
 // runTask returns when ctx has ended, and the task has committed what it had finished or is stuck.
@@ -79,7 +80,7 @@ func (t *task) try(ctx context.Context, attempt func(context.Context, *task) err
 		err = attempt(ctx, t)
 	}
 	if err != nil {
-		t.waitFor("a retry after: " + describe(err))
+		t.wait.Set("a retry after: " + describe(err))
 	}
 	if ctx.Err() != nil && err != nil && !errors.Is(err, context.Canceled) && !errors.Is(context.Cause(ctx), coordinator.ErrTaskLost) {
 		t.log.Warn("the last records did not land, and are left to the partition's next owner", "error", err)
@@ -115,16 +116,6 @@ func withGrace(ctx context.Context, grace time.Duration) (context.Context, conte
 		time.AfterFunc(grace, cancel)
 	})
 	return work, func() { forget(); cancel() }
-}
-
-// waitFor says what holds the task up, or that nothing does.
-func (t *task) waitFor(what string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.waiting == "" {
-		t.waitingSince = time.Now()
-	}
-	t.waiting = what
 }
 
 // reads lists the topics in which the task has a partition.

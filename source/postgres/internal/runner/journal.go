@@ -79,7 +79,7 @@ func (j *journal) takeOver(ctx context.Context) (stored position.State, err erro
 		return stored, err
 	}
 	stored, j.offset, err = j.readPosition(ctx, own, func(wait fetch.Wait) error {
-		j.waitFor(fmt.Sprintf("offset %d of %s", wait.Offset, wait.Partition))
+		j.waitFor(wait.String())
 		if wait.Open {
 			_ = txn.FenceNonMembers(ctx, j.offsets, kafkaPatience) // Failing that, it times out.
 		}

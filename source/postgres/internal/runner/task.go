@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/lockstep-streams/lockstep/coordinator"
+	"github.com/lockstep-streams/lockstep/internal/beside"
 	"github.com/lockstep-streams/lockstep/internal/failure"
 	"github.com/lockstep-streams/lockstep/internal/observe"
 	"github.com/lockstep-streams/lockstep/internal/status"
@@ -31,10 +31,7 @@ type task struct {
 	running, done atomic.Bool
 	timestamp     atomic.Int64 // of the last record that has committed
 	unread        atomic.Int64 // tables
-
-	mu           sync.Mutex
-	waiting      string
-	waitingSince time.Time
+	wait          beside.Wait
 }
 
 // runTask returns when ctx has ended.
@@ -95,12 +92,7 @@ func (t *task) attempt(ctx context.Context) error {
 
 // waitFor says what holds the task up, or that nothing does.
 func (t *task) waitFor(what string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.waiting == "" {
-		t.waitingSince = time.Now()
-	}
-	t.waiting = what
+	t.wait.Set(what)
 	if what == "" {
 		t.running.Store(true)
 	}
@@ -111,12 +103,8 @@ func (w *sourceWorker) accounts() []observe.Task {
 	if t == nil {
 		return nil
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	account := observe.Task{Status: status.Task{Stage: stageName, State: status.Starting, Waiting: t.waiting}}
-	if t.waiting != "" {
-		account.Status.WaitingSeconds = time.Since(t.waitingSince).Seconds()
-	}
+	account := observe.Task{Status: status.Task{Stage: stageName, State: status.Starting}}
+	t.wait.Show(&account.Status)
 	if t.running.Load() || t.done.Load() {
 		account.Status.State, account.Status.Warm = status.Running, true
 		account.Running = &observe.Running{Done: t.done.Load(), Progress: jobtask.Progress{Watermark: jobtask.Never, Timestamp: t.timestamp.Load()}}
