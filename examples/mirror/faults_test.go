@@ -96,7 +96,7 @@ func TestEachChangeArrivesOnceThroughFaults(t *testing.T) {
 	t.Log("PostgreSQL crashes, and then the broker")
 	server.Restart(t)
 	flows()
-	cluster.Restart()
+	cluster.Restart(second.Worker, third.Worker)
 	flows()
 
 	t.Log("the owner is frozen in the stream, and wakes to a slot that has moved on; then its successor is killed")

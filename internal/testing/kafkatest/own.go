@@ -30,9 +30,26 @@ func Own(t testing.TB) *OwnCluster {
 // shortLived is for a broker that would not repay the optimiser.
 var shortLived = []string{"KAFKA_HEAP=384m", "JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
 
-// Restart kills the broker as kill -9 does, and starts it again with its data.
-func (o *OwnCluster) Restart() {
+// Restart kills the broker as kill -9 does, and starts it again with its data. Name the workers that are not frozen.
+//
+// A lone broker that restarts has no leaders for a moment, in which Kafka drops the markers that it still has to write,
+// and their transactions hang. So the workers stand still until the broker is dead, and it dies with transactions
+// open, but with none ending.
+func (o *OwnCluster) Restart(running ...*Worker) {
 	o.t.Helper()
+	for _, w := range running {
+		w.Freeze()
+	}
+	Eventually(o.t, Timeout, func() error {
+		ending, err := o.Admin.ListTransactions(o.t.Context(), nil, []string{"PrepareCommit", "PrepareAbort"})
+		if len(ending) > 0 {
+			return fmt.Errorf("%v have not ended", ending.TransactionalIDs())
+		}
+		return err
+	})
 	kafkaScript(o.t, nil, "kill", o.name, "0")
+	for _, w := range running {
+		w.Thaw()
+	}
 	kafkaScript(o.t, shortLived, "resume", o.name, "0")
 }
