@@ -35,24 +35,7 @@ type rig struct {
 	topic      string
 	config     processor.Config
 	statements func(record) ([]Statement, error)
-	log        lockedBuffer
-}
-
-type lockedBuffer struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (b *lockedBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *lockedBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
+	log        kafkatest.LogBuffer
 }
 
 func (r *rig) awaitLog(words string) {

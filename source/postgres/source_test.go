@@ -10,7 +10,6 @@ import (
 	"net"
 	"net/url"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -339,18 +338,14 @@ func waitIsLogged(l *lab) {
 	l.catchUp("items")
 	position := l.config.Job + "-source-position"
 	_, end := l.Begin(position, kafkatest.Record("stranger", "never committed"))
-	log, err := os.Create(filepath.Join(l.t.TempDir(), "log"))
-	if err != nil {
-		l.t.Fatal(err)
-	}
-	defer log.Close()
-	l.config.Logger = slog.New(slog.NewTextHandler(log, nil))
+	var log kafkatest.LogBuffer
+	l.config.Logger = slog.New(slog.NewTextHandler(&log, nil))
 	_, _, stop := l.start(nil, "items")
 	defer stop()
 	want := regexp.MustCompile(`a task is waiting.* for="an open transaction at offset \d+ of ` + position)
 	l.eventually(func() error {
-		if logged, err := os.ReadFile(log.Name()); err != nil || !want.Match(logged) {
-			return fmt.Errorf("the log has %q (%w)", logged, err)
+		if logged := log.String(); !want.MatchString(logged) {
+			return fmt.Errorf("the log has %q", logged)
 		}
 		return nil
 	})

@@ -10,7 +10,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -31,29 +30,12 @@ type worker struct {
 	config   processor.Config
 	proxy    *proxy.Proxy
 	registry *prometheus.Registry
-	log      logBuffer
+	log      kafkatest.LogBuffer
 
 	mayStop bool
 	cancel  context.CancelFunc
 	ended   chan struct{}
 	err     error
-}
-
-type logBuffer struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (b *logBuffer) Write(line []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(line)
-}
-
-func (b *logBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
 }
 
 // prepare returns a worker that has yet to run, so that its configuration can be changed and faults laid.
